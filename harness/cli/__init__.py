@@ -1,0 +1,49 @@
+"""The command line. Each command is a module with `add_arguments(parser)` and `main(args)`."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from harness import __version__
+from harness.errors import HarnessError
+
+COMMANDS = {
+    "run": "train a system if it learns, generate, score, and write a run folder",
+    "score": "score text files, keyed replies or run folders",
+    "compare": "paired differences between systems, with intervals and p-values",
+    "dstc": "stand in for DSTC7's official dstc.py",
+    "correlate": "measure how well each metric agrees with human ratings",
+    "prompts": "write a split's prompts, for systems that run elsewhere",
+    "bench": "measure generation throughput, latency and memory",
+    "check": "test a system against the protocol",
+    "leaderboard": "regenerate the leaderboard from its result files",
+    "list": "show the installed systems, datasets and metrics",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog="harness", description="Benchmark and evaluate knowledge-grounded dialogue systems."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if argv and argv[0] == name:  # the other commands' imports are not paid for
+            module = import_module(f"harness.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(command=module.main)
+    args = parser.parse_args(argv or ["--help"])
+
+    notes = logging.getLogger("harness")
+    notes.handlers = [logging.StreamHandler()]
+    notes.setLevel(logging.INFO)
+    try:
+        return args.command(args) or 0
+    except HarnessError as error:
+        print(f"harness: {error}", file=sys.stderr)
+        return 2

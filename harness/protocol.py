@@ -1,0 +1,106 @@
+"""What passes between the harness and a system."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """All that a system may see before it replies."""
+
+    id: str
+    history: tuple[str, ...]  # turns, oldest first
+    facts: tuple[str, ...]  # candidate sentences
+
+
+@dataclass(frozen=True, slots=True)
+class Example(Prompt):
+    """A prompt with its answer."""
+
+    response: str  # what a system is trained to say
+    references: tuple[str, ...] = ()  # what a reply is scored against; none if undisclosed
+    gold_facts: tuple[str, ...] = ()  # none if the dataset does not mark them
+    group: str = ""  # the conversation
+
+    def prompt(self) -> Prompt:
+        """A copy that holds no answer."""
+        return Prompt(self.id, self.history, self.facts)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A reply with JSON values to save beside it.
+
+    The harness reads two extras: `chosen_facts`, a list of the prompt's facts, and any true or
+    false or whole-number value, which the result totals (`truncated`, `prompt_tokens`).
+    """
+
+    text: str
+    extras: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """In place of a reply that could not be had. The rest go on, and resuming asks again."""
+
+    reason: str
+
+
+class Likelihood(NamedTuple):
+    """How surprised a system is by one example's response."""
+
+    loss: float  # negative log-likelihood in nats, summed over the tokens
+    tokens: int
+
+
+def _ignore_progress(stage: str, done: int, total: int, note: str) -> None:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """The circumstances of a run."""
+
+    seed: int = 0
+    device: str = "auto"  # "auto" or a PyTorch device, such as "cpu" or "cuda:1"
+    checkpoint_dir: Path | None = None  # survives an interruption; removed once `save` is done
+    # Called as progress(stage, done, total, note).
+    progress: Callable[[str, int, int, str], None] = _ignore_progress
+
+
+@runtime_checkable
+class System(Protocol):
+    """Anything that replies. Its constructor may ask for `options`, `context`, both or neither."""
+
+    def generate(self, prompts: list[Prompt]) -> Sequence[str | Reply | Failure]:
+        """One natural, detokenised reply per prompt, in order, whatever else is in the batch."""
+
+
+@runtime_checkable
+class Trainable(Protocol):
+    """A system that learns."""
+
+    def fit(
+        self, train: Sequence[Example], valid: Sequence[Example], context: Context
+    ) -> Mapping[str, Any] | None:
+        """Learn, continuing from `context.checkpoint_dir`. May return figures for the result."""
+
+    def save(self, folder: Path) -> None:
+        """Write what was learnt into an existing, empty folder."""
+
+    def load(self, folder: Path) -> None:
+        """Read what `save` wrote, in place of `fit`."""
+
+
+@runtime_checkable
+class GivesLikelihoods(Protocol):
+    """A system that can be asked for its perplexity."""
+
+    @property
+    def tokenizer_name(self) -> str:
+        """Perplexities are comparable only where this is the same."""
+
+    def log_likelihood(self, examples: list[Example]) -> Sequence[Likelihood]:
+        """The loss and token count of each example's response."""
