@@ -1,0 +1,55 @@
+"""The flags that every command which scores has in common."""
+
+import argparse
+
+from harness.metrics import Settings
+from harness.tables import FORMATS
+
+_FIELDS = ("metrics", "clean", "intervals", "vectors")
+
+
+def add_scoring_flags(parser: argparse.ArgumentParser, intervals: bool = True) -> None:
+    """Add --metrics, --no-clean, --vectors and --no-intervals. Each is None unless it is given."""
+    group = parser.add_argument_group("scoring")
+    group.add_argument(
+        "--metrics",
+        metavar="A,B",
+        help="names from `harness list metrics`; `default,chrf` adds one to the usual set",
+    )
+    group.add_argument(
+        "--no-clean",
+        dest="clean",
+        action="store_false",
+        default=None,
+        help="skip DSTC7's cleaning, which keeps only a-z, digits and a little punctuation",
+    )
+    group.add_argument(
+        "--vectors",
+        metavar="SOURCE",
+        help=f"GloVe text file or model for the emb_ metrics (default: {Settings.vectors})",
+    )
+    if intervals:
+        group.add_argument(
+            "--no-intervals",
+            dest="intervals",
+            action="store_false",
+            default=None,
+            help="skip the 95%% intervals",
+        )
+
+
+def given_settings(args: argparse.Namespace) -> dict[str, object]:
+    """The fields of `Settings` that the user set, to lay over a run folder's own."""
+    return {name: value for name in _FIELDS if (value := getattr(args, name, None)) is not None}
+
+
+def settings_from(args: argparse.Namespace) -> Settings:
+    """The defaults, changed by the flags."""
+    return Settings(**given_settings(args))  # type: ignore[arg-type]
+
+
+def add_output_flags(parser: argparse.ArgumentParser) -> None:
+    """Add --format and --json."""
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--format", choices=FORMATS, default="plain", help="the table's format")
+    group.add_argument("--json", action="store_true", help="print JSON and nothing else")

@@ -1,0 +1,83 @@
+"""The one place that reads users' text files, and writing that survives a crash."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from harness.errors import HarnessError
+
+
+def iter_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Each line of a UTF-8 file with its number, from 1, and without its line ending.
+
+    LF, CRLF and CR end a line, and nothing else does. A byte-order mark is dropped.
+    """
+    try:
+        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            for number, line in enumerate(file, 1):
+                if not _was_utf8(line):
+                    raise HarnessError(
+                        f"{path}, line {number}: this is not UTF-8 text. Save the file as UTF-8."
+                    )
+                yield number, line.removesuffix("\n")
+    except OSError as error:
+        raise HarnessError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _was_utf8(line: str) -> bool:
+    if not line.isascii():
+        try:
+            line.encode()  # fails on the escapes that stand for undecodable bytes
+        except UnicodeEncodeError:
+            return False
+    return "\0" not in line  # UTF-16 can pass for UTF-8 but for its zero bytes
+
+
+def read_lines(path: Path) -> list[str]:
+    """Every line of a file, blank ones included."""
+    return [line for _, line in iter_lines(path)]
+
+
+def read_json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object of a JSON Lines file with its line number. Blank lines are skipped."""
+    for number, line in iter_lines(path):
+        if line.strip():
+            record = _parse_json(line, path, number)
+            if not isinstance(record, dict):
+                raise HarnessError(f"{path}, line {number}: expected one JSON object per line")
+            yield number, record
+
+
+def read_json(path: Path) -> Any:
+    """The value in a JSON file."""
+    return _parse_json("\n".join(read_lines(path)), path, 1)
+
+
+def _parse_json(text: str, path: Path, first_line: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise HarnessError(
+            f"{path}, line {first_line + error.lineno - 1}: not valid JSON "
+            f"({error.msg.removesuffix(' at')} at column {error.colno})"
+        ) from error
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace a file so that readers see all of the old content or all of the new."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            try:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+                file.close()
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise HarnessError(f"cannot write {path}: {error.strerror}") from error

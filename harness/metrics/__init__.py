@@ -1,0 +1,30 @@
+"""Metrics. Each prepares the references once, counts per example, and scores the summed counts."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from harness.metrics.catalogue import BUILTIN, DSTC7_SIXTEEN, MetricSpec, Settings
+
+if TYPE_CHECKING:
+    from harness.metrics.counts import Counts
+    from harness.metrics.scorer import Scorer
+    from harness.metrics.scores import Score, Scores
+
+__all__ = [
+    "BUILTIN",
+    "DSTC7_SIXTEEN",
+    "Counts",
+    "MetricSpec",
+    "Score",
+    "Scorer",
+    "Scores",
+    "Settings",
+]
+
+_NEED_NUMPY = {"Counts": "counts", "Score": "scores", "Scores": "scores", "Scorer": "scorer"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _NEED_NUMPY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_NEED_NUMPY[name]}"), name)
