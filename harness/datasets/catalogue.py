@@ -1,14 +1,16 @@
 """Which datasets exist, and how a name or a path becomes one."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import logging
 from pathlib import Path
-from pkgutil import resolve_name
 
+from harness.datasets import jsonl
+from harness.datasets.dataset import Dataset
+from harness.datasets.dstc7 import Dstc7
 from harness.errors import HarnessError
 from harness.paths import data_dir
-from harness.protocol import Example
 from harness.specs import DatasetSpec
+
+log = logging.getLogger(__name__)
 
 BUILTIN = [
     DatasetSpec(
@@ -25,33 +27,38 @@ BUILTIN = [
         splits=("train", "valid", "test", "test-2k"),
         default_split="test-2k",
     ),
+    DatasetSpec(
+        "dstc7",
+        "DSTC7 Track 2 (Galley et al. 2019): Reddit threads about web pages; you supply the files",
+        "harness.datasets.dstc7:load",
+        splits=("train", "dev", "valid", "test", "test-2k"),
+        default_split="test-2k",
+        straighten_quotes=False,
+    ),
+    DatasetSpec(
+        "wow",
+        "Wizard of Wikipedia (Dinan et al. 2019), with seen and unseen topics",
+        "harness.datasets.wow:load",
+        splits=("train", "valid", "valid-unseen", "test-seen", "test-unseen"),
+        default_split="test-seen",
+    ),
 ]
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """A dataset and the place of its files. Nothing is read until a split is asked for."""
-
-    spec: DatasetSpec
-    location: Path
-
-    @property
-    def name(self) -> str:
-        return self.spec.name
-
-    def split(self, name: str) -> Sequence[Example]:
-        """The examples of one split, in their fixed order."""
-        if name not in self.spec.splits:
-            raise HarnessError(
-                f"dataset {self.name} has no split {name!r}; it has {', '.join(self.spec.splits)}"
-            )
-        examples: Sequence[Example] = resolve_name(self.spec.loader)(self.location, name)
-        return examples
-
-
 def open_dataset(name_or_path: str | Path) -> Dataset:
-    """The dataset of that name."""
-    specs = {spec.name: spec for spec in BUILTIN}
-    if name_or_path in specs:
-        return Dataset(specs[name_or_path], data_dir() / name_or_path)
-    raise HarnessError(f"unknown dataset {name_or_path}")
+    """The installed dataset of this name, or else the user's JSON Lines at this path."""
+    from harness import registry  # reading DSTC7's files alone should not pay for the plugins
+
+    installed = registry.datasets()
+    path = Path(name_or_path).expanduser()
+    if isinstance(name_or_path, str) and name_or_path in installed:
+        if path.is_dir() and jsonl.split_files(path):
+            log.warning("Using the installed dataset %s. For your folder, write ./%s", path, path)
+        kind = Dstc7 if name_or_path == "dstc7" else Dataset
+        return kind(installed[name_or_path], data_dir() / name_or_path)
+    if not path.exists():
+        raise HarnessError(
+            f"{name_or_path} is neither a dataset's name nor a file or folder."
+            f"{registry.suggest(str(name_or_path), installed)} Installed: {', '.join(installed)}."
+        )
+    return Dataset(jsonl.describe(path), path)

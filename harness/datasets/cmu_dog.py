@@ -10,15 +10,19 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
+from harness.datasets.download import Download, fetch
 from harness.errors import HarnessError
 from harness.protocol import Example
 
 COMMIT = "618a14f27546165859305649aa84e6ac8710bb63"
+URL = f"https://github.com/festvox/datasets-CMU_DoG/archive/{COMMIT}.zip"
+# GitHub makes the zip afresh and its bytes vary, so the content is what is checked.
 FINGERPRINTS = {
     "train": "0065d724299a4590",
     "valid": "9bea278e8254dc66",
     "test": "d5800bee38c86226",
 }
+FILMS_FINGERPRINT = "f87ce3ddbca2252a"
 SAMPLE_SIZE = 2000
 
 # A conversation that the archive holds in two splits belongs to the earlier one here.
@@ -30,7 +34,10 @@ Sections = Sequence[tuple[str, ...]]  # the facts of each of a film's four secti
 
 def load(folder: Path, split: str) -> list[Example]:
     """The examples of `train`, `valid`, `test` or `test-2k`."""
-    archive = folder / f"{COMMIT}.zip"
+    # A browser saves the archive with the repository's name in front.
+    archive = min(folder.glob(f"*{COMMIT}.zip"), default=None) or fetch(
+        Download(URL, f"{COMMIT}.zip", check=_check), folder
+    )
     if split == "test-2k":
         return _sample(_read_split(archive, "test"))
     return _read_split(archive, split)
@@ -42,12 +49,25 @@ def fingerprint(examples: Sequence[Example]) -> str:
     return _sha256(lines)[:16]
 
 
+def _check(archive: Path) -> None:
+    try:
+        for split in FINGERPRINTS:
+            _read_split(archive, split)
+    except HarnessError as error:
+        raise HarnessError(f"what arrived is not CMU DoG: {error.__cause__}") from error
+
+
 def _read_split(path: Path, split: str) -> list[Example]:
     try:
         with ZipFile(path) as archive:
             examples = list(_examples(archive, split))
+        if fingerprint(examples) != FINGERPRINTS[split]:
+            raise ValueError(f"its {split} conversations differ from the published ones")
     except (OSError, BadZipFile, zlib.error, ValueError, LookupError, TypeError) as error:
-        raise HarnessError(f"{path}: not a sound copy of CMU DoG ({error})") from error
+        raise HarnessError(
+            f"{path} is not a sound copy of CMU DoG ({error}). "
+            f"Move it away, and it will be downloaded again from {URL}"
+        ) from error
     return examples
 
 
@@ -59,6 +79,8 @@ def _examples(archive: ZipFile, split: str) -> Iterator[Example]:
             members[path.parent.name][path.stem] = member
     documents = [json.loads(archive.read(member)) for member in members["WikiData"].values()]
     films = {document["wikiDocumentIdx"]: _sections(document) for document in documents}
+    if _sha256(json.dumps(films, sort_keys=True))[:16] != FILMS_FINGERPRINT:
+        raise ValueError("its documents differ from the published ones")
     ids = set(members[split]).difference(*map(members.get, _PRECEDENCE[: _PRECEDENCE.index(split)]))
     for conversation_id in sorted(ids):
         conversation = json.loads(archive.read(members[split][conversation_id]))

@@ -1,36 +1,50 @@
-"""The digest by which two runs are known to have had the same data."""
+"""The digests by which two runs are known to have had the same data.
+
+Stored results depend on the recipe, which is given in docs/datasets.md.
+"""
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from harness.protocol import Example
+from harness.protocol import Example, Prompt
 
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def data_hash(examples: Iterable[Example]) -> str:
-    """A SHA-256 over the examples' ids and texts, in order. The recipe is in docs/datasets.md."""
+    """A SHA-256 over the examples' ids and texts, in order."""
+    facts, gold = _page_hasher(), _page_hasher()
+    return _hash_rows(
+        (e.id, e.history, facts(e.facts), e.response, e.references, gold(e.gold_facts))
+        for e in examples
+    )
+
+
+def prompt_hash(prompts: Iterable[Prompt]) -> str:
+    """The same over what a system sees, so it stays as it is when references are added."""
+    facts = _page_hasher()
+    return _hash_rows((prompt.id, prompt.history, facts(prompt.facts)) for prompt in prompts)
+
+
+def _hash_rows(rows: Iterable[object]) -> str:
     digest = hashlib.sha256()
-    # Many examples share one page of facts, which may be far longer than the rest of them.
-    digest_of = lru_cache(maxsize=256)(_digest_of_texts)
-    page: tuple[str, ...] | None = None
-    page_digest = ""
-    for example in examples:
-        if example.facts is not page:
-            page, page_digest = example.facts, digest_of(example.facts)
-        row = (
-            example.id,
-            example.history,
-            page_digest,
-            example.response,
-            example.references,
-            digest_of(example.gold_facts),
-        )
+    for row in rows:
         digest.update(f"{_to_json(row)}\n".encode())
     return digest.hexdigest()
 
 
-def _digest_of_texts(texts: tuple[str, ...]) -> str:
-    return hashlib.sha256(_to_json(texts).encode()).hexdigest()
+def _page_hasher() -> Callable[[tuple[str, ...]], str]:
+    """Hashes lists of facts, remembering them: a page of thousands may serve many examples."""
+    recent = lru_cache(maxsize=256)(lambda page: _hash_rows([page]))
+    last: tuple[str, ...] = ()
+    digest: str = recent(last)
+
+    def hash_page(page: tuple[str, ...]) -> str:
+        nonlocal last, digest
+        if page is not last:  # even looking a tuple up costs time in proportion to its length
+            last, digest = page, recent(tuple(page))
+        return digest
+
+    return hash_page

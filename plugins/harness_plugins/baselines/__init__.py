@@ -1,0 +1,31 @@
+"""DSTC7's two trivial baselines, and probes that show what a metric gives for free."""
+
+from harness.specs import SystemSpec
+from harness_plugins.baselines.fixed import ConstantOptions
+
+SPECS = [
+    SystemSpec(
+        "constant",
+        "DSTC7's baseline that always gives the same reply",
+        f"{__name__}.fixed:Constant",
+        ConstantOptions,
+    ),
+    SystemSpec(
+        "random",
+        "DSTC7's baseline that replies with a random training response",
+        f"{__name__}.learnt:RandomResponse",
+    ),
+    SystemSpec("echo", "repeats the last turn", f"{__name__}.fixed:Echo", probe=True),
+    SystemSpec(
+        "copy-fact",
+        "copies the fact that tf-idf ranks first for the history",
+        f"{__name__}.copy_fact:CopyFact",
+        probe=True,
+    ),
+    SystemSpec(
+        "frequent-words",
+        "always says the 15 words found in most training responses",
+        f"{__name__}.learnt:FrequentWords",
+        probe=True,
+    ),
+]

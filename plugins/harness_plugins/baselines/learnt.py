@@ -1,0 +1,54 @@
+"""Systems that learn only a stock of replies, and never read the prompt's text."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.errors import HarnessError
+from harness.files import read_json, write_atomically
+from harness.metrics.f1 import f1_tokens
+from harness.protocol import Context, Example, Prompt
+
+FORMAT = 1
+FREQUENT_WORDS = 15
+
+
+class _Stock:
+    """Draws each reply from a list, by the prompt's id and the seed alone."""
+
+    def __init__(self, context: Context) -> None:
+        self._seed = context.seed
+        self._replies: list[str] = []
+
+    def generate(self, prompts: list[Prompt]) -> list[str]:
+        digests = (hashlib.sha256(f"{self._seed}:{p.id}".encode()).digest() for p in prompts)
+        return [self._replies[int.from_bytes(digest) % len(self._replies)] for digest in digests]
+
+    def save(self, folder: Path) -> None:
+        stored = {"format": FORMAT, "replies": self._replies}
+        write_atomically(folder / "replies.json", json.dumps(stored))
+
+    def load(self, folder: Path) -> None:
+        path = folder / "replies.json"
+        stored = read_json(path)
+        if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+            raise HarnessError(f"{path} is not in format {FORMAT}; a newer release may read it")
+        self._replies = stored["replies"]
+
+
+class RandomResponse(_Stock):
+    """A training response."""
+
+    def fit(self, train: Sequence[Example], valid: Sequence[Example], context: Context) -> None:
+        self._replies = [example.response for example in train]
+
+
+class FrequentWords(_Stock):
+    """The words, as unigram F1 counts them, that most training responses contain."""
+
+    def fit(self, train: Sequence[Example], valid: Sequence[Example], context: Context) -> None:
+        responses_with = Counter(word for e in train for word in set(f1_tokens(e.response)))
+        ranked = sorted(responses_with, key=lambda word: (-responses_with[word], word))
+        self._replies = [" ".join(ranked[:FREQUENT_WORDS])]

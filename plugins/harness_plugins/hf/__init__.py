@@ -1,0 +1,33 @@
+"""The `hf` system: a causal or encoder-decoder model from the Hugging Face hub or a folder."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.specs import SystemSpec
+from harness_plugins.prompting import PromptOptions, option, require_positive
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(PromptOptions):
+    model: str = option("a name on the hub, or a folder", content=True)
+    revision: str = option("the hub's branch, tag or commit", default="main")
+    chat: bool = option("use the model's chat template, if it has one", default=True)
+    max_prompt_tokens: int = option("the longest prompt, if the model allows it", default=4096)
+    beam: int = option("1 is greedy search", default=1)
+    generation_batch_size: int = option("prompts per pass through the model", default=8)
+    precision: Literal["fp32", "bf16", "fp16"] = option("of weights and sums", default="fp32")
+
+    def __post_init__(self) -> None:
+        require_positive(
+            self, "max_new_tokens", "max_prompt_tokens", "beam", "generation_batch_size"
+        )
+
+
+SPECS = [
+    SystemSpec(
+        "hf",
+        "any causal or encoder-decoder model from the Hugging Face hub or a folder",
+        f"{__name__}.system:HuggingFace",
+        Options,
+    )
+]

@@ -1,0 +1,164 @@
+"""Generation and likelihoods with transformers."""
+
+import inspect
+from typing import Any
+
+import torch
+import transformers
+from torch.nn.utils.rnn import pad_sequence
+
+from harness.errors import HarnessError
+from harness.protocol import Context, Example, Likelihood, Prompt, Reply
+from harness_plugins.hf import Options
+from harness_plugins.hf.formats import Chat, Continuation, TextToText
+from harness_plugins.model_errors import translated
+from harness_plugins.prompting import Fitted, Template
+from reference_models import pretrained
+from reference_models.devices import pick_device
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+class HuggingFace:
+    """Greedy or beam search over a pretrained model, whatever sampling its authors suggest."""
+
+    @translated()
+    def __init__(self, options: Options, context: Context) -> None:
+        self._options = options
+        self._template = Template(options.prompt)
+        self.device = pick_device(context.device)
+        self.precision = options.precision
+        self._model = _load_model(options).to(self.device).eval()
+        self.parameters = self._model.num_parameters()
+        self.revision = getattr(self._model.config, "_commit_hash", None)
+        self._causal = not self._model.config.is_encoder_decoder
+        tokenizer = _load(transformers.AutoTokenizer, options)
+        self._format = self._choose_format(tokenizer)
+        self._model.generation_config = self._search_settings()
+        self._window = _window(self._model.config, tokenizer)
+        if self._causal and options.max_new_tokens >= self._window:
+            raise HarnessError(
+                f"max_new_tokens leaves no room for a prompt: {options.model} reads {self._window}"
+            )
+        self._fit(Prompt("", ("Hello",), ()), options.max_new_tokens)  # is there room at all?
+
+    @property
+    def tokenizer_name(self) -> str:
+        return f"{self._options.model} (cased)"
+
+    def generate(self, prompts: list[Prompt]) -> list[Reply]:
+        fitted = [self._fit(prompt, self._options.max_new_tokens) for prompt in prompts]
+        inputs = [self._format.prompt_ids(prompt.text) for prompt in fitted]
+        # Like lengths waste little on padding, and the longest first meets memory limits early.
+        order = sorted(range(len(inputs)), key=lambda i: -len(inputs[i]))
+        size = self._options.generation_batch_size
+        outputs: dict[int, list[int]] = {}
+        for start in range(0, len(order), size):
+            batch = order[start : start + size]
+            outputs.update(zip(batch, self._search([inputs[i] for i in batch]), strict=True))
+        return [self._reply(fitted[i], inputs[i], outputs[i]) for i in range(len(prompts))]
+
+    def log_likelihood(self, examples: list[Example]) -> list[Likelihood]:
+        """One example at a time: a batch of whole vocabularies of logits would not fit."""
+        return [self._likelihood(example) for example in examples]
+
+    def _choose_format(self, tokenizer: Any) -> TextToText:
+        configured = self._model.generation_config.eos_token_id
+        ends = [*(configured if isinstance(configured, list) else [configured])]
+        ends = [end for end in dict.fromkeys([*ends, tokenizer.eos_token_id]) if end is not None]
+        if self._options.chat and tokenizer.chat_template and self._causal:
+            return Chat(tokenizer, ends, self._options)
+        if self._options.system_message:
+            raise HarnessError("system_message needs a chat template; put its text in the prompt")
+        return (Continuation if self._causal else TextToText)(tokenizer, ends)
+
+    def _search_settings(self) -> transformers.GenerationConfig:
+        """Only the model's token ids are kept. Its penalties would count padding as text."""
+        own = self._model.generation_config
+        return transformers.GenerationConfig(
+            do_sample=False,
+            num_beams=self._options.beam,
+            max_new_tokens=self._options.max_new_tokens,
+            eos_token_id=self._format.end_ids or None,
+            pad_token_id=next(iter(self._format.end_ids), 0),
+            begin_suppress_tokens=self._format.banned_first_ids or None,
+            bos_token_id=own.bos_token_id,
+            decoder_start_token_id=own.decoder_start_token_id,
+            forced_bos_token_id=own.forced_bos_token_id,
+        )
+
+    def _fit(self, prompt: Prompt, reply_tokens: int) -> Fitted:
+        room = self._window - reply_tokens if self._causal else self._window
+        limit = min(room, self._options.max_prompt_tokens)
+        return self._template.fit(prompt, lambda text: len(self._format.prompt_ids(text)), limit)
+
+    @torch.inference_mode()
+    def _search(self, inputs: list[list[int]]) -> list[list[int]]:
+        """The tokens generated for each input, perhaps with padding after their end."""
+        rows = [torch.tensor(ids) for ids in inputs]
+        side = "left" if self._causal else "right"
+        tokens, mask = (
+            pad_sequence(tensors, batch_first=True, padding_side=side).to(self.device)
+            for tensors in (rows, [torch.ones_like(row) for row in rows])
+        )
+        outputs = self._model.generate(input_ids=tokens, attention_mask=mask)
+        return list(outputs[:, tokens.shape[1] if self._causal else 1 :].tolist())
+
+    def _reply(self, prompt: Fitted, prompt_ids: list[int], output: list[int]) -> Reply:
+        end = next((i for i, token in enumerate(output) if token in self._format.end_ids), None)
+        generated = output if end is None else output[: end + 1]
+        extras = {
+            "truncated": prompt.truncated,
+            "last_turn_cut": prompt.last_turn_cut,
+            "cut_by_length": end is None,
+            "prompt_tokens": len(prompt_ids),
+            "completion_tokens": len(generated),
+        }
+        return Reply(self._format.reply(generated), extras)
+
+    @torch.inference_mode()
+    def _likelihood(self, example: Example) -> Likelihood:
+        response = self._format.response_ids(example.response)[: self._window // 2]
+        fitted = self._fit(example, max(len(response), self._options.max_new_tokens))
+        prompt = self._format.prompt_ids(fitted.text)
+        targets = torch.tensor([response], device=self.device)  # [1, response]
+        if self._causal:
+            tokens = torch.tensor([prompt + response[:-1]], device=self.device)
+            can_skip = "logits_to_keep" in inspect.signature(self._model.forward).parameters
+            arguments = {"logits_to_keep": len(response)} if can_skip else {}
+            logits = self._model(tokens, use_cache=False, **arguments).logits[0, -len(response) :]
+        else:
+            logits = self._model(torch.tensor([prompt], device=self.device), labels=targets).logits[
+                0
+            ]
+        loss = torch.nn.functional.cross_entropy(logits.float(), targets[0], reduction="sum")
+        return Likelihood(loss.item(), len(response))
+
+
+def _load(loader: Any, options: Options, **arguments: Any) -> Any:
+    return pretrained.load(loader, options.model, revision=options.revision, **arguments)
+
+
+def _load_model(options: Options) -> Any:
+    config = _load(transformers.AutoConfig, options)
+    if any(name.endswith("ForMaskedLM") for name in config.architectures or ()):
+        raise HarnessError(f"{options.model} fills in masked words; it cannot write a reply")
+    loader = (
+        transformers.AutoModelForSeq2SeqLM
+        if config.is_encoder_decoder
+        else transformers.AutoModelForCausalLM
+    )
+    model, report = _load(
+        loader, options, dtype=_DTYPES[options.precision], output_loading_info=True
+    )
+    if missing := report["missing_keys"]:  # transformers would fill them with random numbers
+        raise HarnessError(
+            f"{options.model} is not a whole language model: it has no weights for {min(missing)}"
+        )
+    return model
+
+
+def _window(config: Any, tokenizer: Any) -> int:
+    """The most tokens that the model reads at once. T5 states it only in its tokeniser."""
+    positions = getattr(config.get_text_config(), "max_position_embeddings", None)
+    return int(positions or tokenizer.model_max_length)
