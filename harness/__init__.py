@@ -1,8 +1,52 @@
 """Benchmark and evaluation harness for knowledge-grounded dialogue."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from harness.errors import HarnessError
 from harness.protocol import Context, Example, Failure, Likelihood, Prompt, Reply
+from harness.specs import DatasetSpec, SystemSpec
+
+if TYPE_CHECKING:
+    from harness.evaluation.api import compare, score
+    from harness.metrics import MetricSpec
+    from harness.registry.hooks import hookimpl
+    from harness.runner.run import run
 
 __version__ = "0.1.0"
 
-__all__ = ["Context", "Example", "Failure", "HarnessError", "Likelihood", "Prompt", "Reply"]
+__all__ = [
+    "Context",
+    "DatasetSpec",
+    "Example",
+    "Failure",
+    "HarnessError",
+    "Likelihood",
+    "MetricSpec",
+    "Prompt",
+    "Reply",
+    "SystemSpec",
+    "compare",
+    "hookimpl",
+    "run",
+    "score",
+]
+
+# Imported on first use, so that `import harness` and `harness --help` stay quick.
+_LAZY = {
+    "MetricSpec": "harness.metrics",
+    "compare": "harness.evaluation.api",
+    "hookimpl": "harness.registry.hooks",
+    "run": "harness.runner.run",
+    "score": "harness.evaluation.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'harness' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,110 @@
+"""What the installed plugins offer, by name."""
+
+import difflib
+import logging
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import pluggy
+
+import harness
+from harness.errors import HarnessError
+from harness.registry import hooks
+from harness.specs import DatasetSpec, SystemSpec
+
+if TYPE_CHECKING:
+    from harness.metrics import MetricSpec
+
+log = logging.getLogger(__name__)
+
+Kind = Literal["systems", "datasets", "metrics"]
+_SPEC_CLASSES = {"systems": "SystemSpec", "datasets": "DatasetSpec", "metrics": "MetricSpec"}
+
+
+class _Offer(NamedTuple):
+    spec: Any
+    plugin: str
+
+
+def systems() -> dict[str, SystemSpec]:
+    """The installed systems."""
+    return _specs("systems")
+
+
+def datasets() -> dict[str, DatasetSpec]:
+    """The installed datasets."""
+    return _specs("datasets")
+
+
+def metrics() -> "dict[str, MetricSpec]":
+    """The installed metrics."""
+    return _specs("metrics")
+
+
+def provider(kind: Kind, name: str) -> str:
+    """The distribution that offers this name, and its version."""
+    return _offers(kind)[name].plugin.partition(" (")[0]
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that proposes the nearest known name, if one is near."""
+    nearest = difflib.get_close_matches(name.lower(), list(known), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def _specs(kind: Kind) -> dict[str, Any]:
+    return {name: offer.spec for name, offer in _offers(kind).items()}
+
+
+@cache
+def _manager() -> pluggy.PluginManager:
+    """Load the plugins one by one, so that a broken one costs only itself."""
+    manager = pluggy.PluginManager(hooks.GROUP)
+    manager.add_hookspecs(hooks)
+    plugins = {
+        f"{point.dist.name} {point.dist.version} ({point.value})": point
+        for point in entry_points(group=hooks.GROUP)
+        if point.dist
+    }
+    for name in sorted(plugins, key=lambda name: (not name.startswith("grounded-harness "), name)):
+        try:
+            manager.register(plugins[name].load(), name)
+            manager.check_pending()  # a misspelt hook would otherwise be ignored in silence
+        except (Exception, SystemExit) as error:
+            _skip(name, error)
+            if manager.has_plugin(name):
+                manager.unregister(name=name)
+    return manager
+
+
+@cache
+def _offers(kind: Kind) -> dict[str, _Offer]:
+    offers: dict[str, _Offer] = {}
+    for hook in getattr(_manager().hook, f"harness_{kind}").get_hookimpls():
+        for spec in _call(hook, _SPEC_CLASSES[kind]):
+            if spec.name in offers:
+                raise HarnessError(
+                    f"two plugins offer {spec.name!r} among their {kind}: "
+                    f"{offers[spec.name].plugin} and {hook.plugin_name}. "
+                    "Uninstall one, or rename what it offers."
+                )
+            offers[spec.name] = _Offer(spec, hook.plugin_name)
+    return offers
+
+
+def _call(hook: pluggy.HookImpl, spec_class: str) -> list[Any]:
+    try:
+        returned: Any = hook.function()
+        specs = list(returned or ())
+        if not all(isinstance(spec, getattr(harness, spec_class)) for spec in specs):
+            raise TypeError(f"its hook must return a list of harness.{spec_class}")
+    except (Exception, SystemExit) as error:
+        _skip(hook.plugin_name, error)
+        return []
+    return specs
+
+
+def _skip(plugin: str, error: BaseException) -> None:
+    log.warning("Skipped the plugin %s: %s: %s", plugin, type(error).__name__, error)

@@ -1,0 +1,180 @@
+"""Find a system by its name, `file.py:Class` or `module:Class`, and construct it."""
+
+import hashlib
+import importlib.util
+import inspect
+import pkgutil
+import sys
+import traceback
+import typing
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from harness import registry
+from harness.errors import HarnessError
+from harness.protocol import Context, System
+from harness.specs import SystemSpec
+
+
+@dataclass(frozen=True)
+class FoundSystem:
+    """A system that is ready to be constructed."""
+
+    spec: SystemSpec
+    address: str  # finds it again from any working directory
+    version: str  # its plugin's version, or a hash of its source file
+    label: str  # the default name of its row
+    factory: Callable[..., Any] | None = None  # None until it is needed, for an installed system
+
+    def construct(self, options: Any, context: Context) -> System:
+        """Call the factory with whichever of `options` and `context` it names."""
+        factory = self.factory or _load(self.spec.factory)
+        signature = inspect.signature(factory)
+        offered = {"options": options, "context": context}
+        arguments = {name: offered[name] for name in offered if name in signature.parameters}
+        try:
+            signature.bind(**arguments)
+        except TypeError as error:
+            raise HarnessError(
+                f"cannot construct {self.spec.name}: {error}. A system's constructor may ask for "
+                "`options` (a dataclass, filled by --set) and `context`, and nothing else."
+            ) from error
+        system: System = factory(**arguments)
+        _require_methods(self.spec.name, system)
+        return system
+
+
+def find_system(name: object) -> FoundSystem:
+    """The installed system of this name, the class at this address, or this class or instance."""
+    if not isinstance(name, str):
+        return _from_object(name)
+    if ":" in name or name.endswith(".py"):
+        return _from_address(name)
+    installed = registry.systems()
+    if name not in installed:
+        raise HarnessError(
+            f"unknown system {name!r}.{registry.suggest(name, installed)} Installed: "
+            f"{', '.join(installed)}. For your own, give path/to/file.py:Class or module:Class."
+        )
+    return FoundSystem(installed[name], name, registry.provider("systems", name), name)
+
+
+def _from_address(name: str) -> FoundSystem:
+    if name.endswith(".py"):
+        raise HarnessError(f"name the class as well as the file: {name}:Class")
+    place, _, attribute = name.rpartition(":")
+    if place.endswith(".py"):
+        place = str(Path(place).expanduser().absolute())
+    address = f"{place}:{attribute}"
+    return _describe(name, address, _load(address), _import(place))
+
+
+def _from_object(system: Any) -> FoundSystem:
+    is_factory = inspect.isclass(system) or inspect.isfunction(system)
+    maker = system if is_factory else type(system)
+    address = f"{maker.__module__}:{maker.__qualname__}"
+    module = sys.modules.get(maker.__module__)
+    found = _describe(address, address, system if is_factory else lambda: system, module)
+    if is_factory and hasattr(module, "__file__"):
+        return found
+    # Nothing shows that an instance, or a class in a notebook, is the same one next time.
+    return replace(found, version=f"object {uuid.uuid4().hex[:16]}")
+
+
+def _describe(name: str, address: str, factory: Any, module: ModuleType | None) -> FoundSystem:
+    spec = SystemSpec(
+        name,
+        summary="",
+        factory=address,
+        options=_options_class(name, factory),
+        presets=getattr(factory, "presets", {}),
+        generation_options=tuple(getattr(factory, "generation_options", ())),
+    )
+    source = Path(getattr(module, "__file__", None) or "")
+    digest = hashlib.sha256(source.read_bytes() if source.is_file() else b"").hexdigest()
+    label = address.rpartition(":")[2].rpartition(".")[2]
+    return FoundSystem(spec, address, f"source {digest[:16]}", label, factory)
+
+
+def _options_class(name: str, factory: Any) -> type | None:
+    if "options" not in inspect.signature(factory).parameters:
+        return None
+    with _naming_failures(name):
+        hints = typing.get_type_hints(factory.__init__ if inspect.isclass(factory) else factory)
+    if not isinstance(hints.get("options"), type):
+        raise HarnessError(f"{name}: annotate `options` with its dataclass, as `options: Options`")
+    return typing.cast(type, hints["options"])
+
+
+def _load(address: str) -> Any:
+    place, _, attribute = address.rpartition(":")
+    found: Any = _import(place)
+    for part in attribute.split("."):
+        if not hasattr(found, part):
+            raise HarnessError(f"{place} has no {part!r}.{registry.suggest(part, vars(found))}")
+        found = getattr(found, part)
+    if not callable(found):
+        raise HarnessError(f"{address} must be a class, or a function that returns a system")
+    return found
+
+
+def _import(place: str) -> ModuleType:
+    if place.endswith(".py"):
+        return _import_file(Path(place))
+    if str(Path.cwd()) not in sys.path:  # as `python -m` does, but never ahead of a package
+        sys.path.append(str(Path.cwd()))
+    with _naming_failures(place):
+        return typing.cast(ModuleType, pkgutil.resolve_name(f"{place}:"))
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise HarnessError(f"{path}: no such file")
+    # Named by content: an edited file is loaded afresh, and `random.py` shadows nothing.
+    source = path.read_bytes()
+    name = f"{path.stem.replace('.', '_')}_{hashlib.sha256(source).hexdigest()[:8]}"
+    if getattr(sys.modules.get(name), "__file__", None) == str(path):
+        return sys.modules[name]
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    if str(path.parent) not in sys.path:  # so that it can import the files beside it
+        sys.path.append(str(path.parent))
+    try:
+        with _naming_failures(str(path)):
+            # Cached bytecode misses an edit that keeps the file's size within one second.
+            exec(compile(source, path, "exec"), vars(module))
+    except HarnessError:
+        del sys.modules[name]
+        raise
+    return module
+
+
+@contextmanager
+def _naming_failures(place: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        ours = [frame for frame in frames if frame.name == "<module>"]
+        where = f" ({ours[0].filename}, line {ours[0].lineno})" if ours else ""
+        raise HarnessError(
+            f"cannot import {place}: {type(error).__name__}: {error}{where}"
+        ) from error
+
+
+def _require_methods(name: str, system: object) -> None:
+    if not hasattr(system, "generate"):
+        raise HarnessError(f"{name} needs a method generate(self, prompts) that returns replies")
+    # A half-made optional part would be passed over, and an untrained system scored.
+    if hasattr(system, "fit") and not (hasattr(system, "save") and hasattr(system, "load")):
+        raise HarnessError(
+            f"{name} has fit, so it also needs save(self, folder) and load(self, folder)"
+        )
+    if hasattr(system, "log_likelihood") and "tokenizer_name" not in dir(system):
+        raise HarnessError(f"{name} has log_likelihood, so it also needs a tokenizer_name")

@@ -1,0 +1,110 @@
+"""One call to a system: seeded, timed, and with what it returns checked."""
+
+import math
+import random
+import sys
+import time
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from harness.errors import HarnessError
+from harness.protocol import Example, Failure, GivesLikelihoods, Reply, System
+from harness.runner.hardware import synchronise
+from harness.runner.journal import Record
+from harness.runner.weights import plain
+
+
+class Answers(NamedTuple):
+    """What came of one call."""
+
+    records: list[Record]  # as they are saved
+    failures: dict[str, str]  # the reason, by example id
+    seconds: float
+
+    @property
+    def words(self) -> int:
+        """Generated words only: neither prompts nor padding."""
+        return sum(len(record.get("response", "").split()) for record in self.records)
+
+
+def seed_libraries(seed: int) -> None:
+    """Seed the global generators of the libraries in use, for systems that draw from them."""
+    random.seed(seed)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(seed)
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(seed)
+
+
+def ask_replies(system: System, examples: Sequence[Example], seed: int) -> Answers:
+    """Time `generate` from raw prompts to text. Every speed figure comes from this clock."""
+    prompts = [example.prompt() for example in examples]
+    seed_libraries(zlib.crc32(f"{seed} {prompts[0].id!a}".encode()))
+    synchronise(system)
+    start = time.perf_counter()
+    replies = _one_each(system.generate(prompts), len(examples), "generate")
+    synchronise(system)
+    seconds = time.perf_counter() - start
+    records, failures = [], {}
+    for example, reply in zip(examples, replies, strict=True):
+        if isinstance(reply, Failure):
+            failures[example.id] = reply.reason
+        else:
+            records.append(reply_record(example.id, reply))
+    return Answers(records, failures, seconds)
+
+
+def ask_likelihoods(system: GivesLikelihoods, examples: Sequence[Example]) -> Answers:
+    """Call `log_likelihood`."""
+    start = time.perf_counter()
+    values = _one_each(system.log_likelihood(list(examples)), len(examples), "log_likelihood")
+    records = [_loss_record(e.id, value) for e, value in zip(examples, values, strict=True)]
+    return Answers(records, {}, time.perf_counter() - start)
+
+
+def _one_each(returned: object, count: int, method: str) -> list[Any]:
+    if not isinstance(returned, Iterable) or isinstance(returned, str | bytes | Mapping | set):
+        raise HarnessError(
+            f"{method} returned {_a(returned)}; it must return a list with one item per prompt"
+        )
+    items = list(returned)
+    if len(items) != count:
+        raise HarnessError(
+            f"{method} returned {len(items)} items for {count} prompts; it must return exactly "
+            'one per prompt, in order ("" where there is nothing to say)'
+        )
+    return items
+
+
+def reply_record(example_id: str, reply: object) -> Record:
+    """A line of `responses.jsonl`."""
+    text, extras = (reply.text, reply.extras) if isinstance(reply, Reply) else (reply, {})
+    if not isinstance(text, str):
+        raise HarnessError(
+            f"generate returned {_a(text)} for the prompt {example_id!r}; each reply must be a "
+            "str, a harness.Reply with a str as its text, or a harness.Failure"
+        )
+    return {
+        "id": example_id,
+        "response": str(text),
+        **({"extras": plain(extras)} if extras else {}),
+    }
+
+
+def _loss_record(example_id: str, value: Any) -> Record:
+    try:
+        loss, tokens = value
+        sound = math.isfinite(loss) and loss >= 0 and int(tokens) == tokens >= 0
+    except (TypeError, ValueError):
+        sound = False
+    if not sound:
+        raise HarnessError(
+            f"log_likelihood returned {value!r} for the example {example_id!r}; it must be "
+            "harness.Likelihood(loss, tokens), where loss is the summed NEGATIVE log-likelihood"
+        )
+    return {"id": example_id, "loss": float(loss), "tokens": int(tokens)}
+
+
+def _a(value: object) -> str:
+    return "None" if value is None else f"a value of type {type(value).__name__}"

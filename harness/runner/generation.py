@@ -1,0 +1,119 @@
+"""Send the chunks that are still unanswered, and save what comes back as it comes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.errors import HarnessError
+from harness.protocol import Example
+from harness.runner.calls import Answers
+from harness.runner.journal import Journal
+from harness.runner.processes import Team
+from harness.runner.progress import Progress
+from harness.runner.schedule import Chunk, chunks, conversation, waves
+
+_FAILURES_NAMED = 10
+_FAILURES_BEFORE_GIVING_UP = 64  # with no reply at all: the endpoint or the key is wrong
+
+
+@dataclass
+class Stage:
+    """One thing that is asked about every example, and where the answers go."""
+
+    name: str
+    journal: Journal
+    ask: Callable[[Chunk], Answers]
+    saved: set[str] = field(default_factory=set)
+    # Ids that a call left out on purpose, unlike those lost with a half-written chunk.
+    postponed: set[str] = field(default_factory=set)
+    failures: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Dispatcher:
+    """Deals chunks to the processes of a team."""
+
+    team: Team
+    timings: Journal
+    chunk_size: int
+    hardware: dict[str, Any]
+    progress: Progress
+
+    def complete(self, stages: Sequence[Stage], examples: Sequence[Example]) -> None:
+        """Take the stages through the examples together, wave by wave."""
+        for stage in stages:
+            self._recall(stage)
+            self.progress(stage.name, len(stage.saved), len(examples), "")
+        # A failed prompt's answer stands in the later turns of its conversation, which must wait.
+        waiting: set[tuple[str, str]] = set()
+        for wave in waves(examples):
+            for stage in stages:
+                due = [c for c in chunks(wave, self.chunk_size) if _to_send(stage, c, waiting)]
+                for start in range(0, len(due), self.team.size):
+                    self._send(stage, due[start : start + self.team.size], waiting)
+                    self.progress(stage.name, len(stage.saved), len(examples), "")
+                    if not stage.saved and len(stage.failures) >= _FAILURES_BEFORE_GIVING_UP:
+                        raise _failed(stage, len(examples))
+            waiting |= {conversation(e) for e in wave for s in stages if e.id not in s.saved}
+        for stage in stages:
+            if stage.failures:
+                raise _failed(stage, len(examples))
+        self.team.from_leader(lambda: [_put_in_order(stage.journal, examples) for stage in stages])
+
+    def _recall(self, stage: Stage) -> None:
+        def read() -> tuple[set[str], set[str]]:
+            stage.journal.mend()
+            self.timings.mend()
+            calls = [call for call in self.timings.read() if call["stage"] == stage.name]
+            return set(stage.journal.by_id()), {i for call in calls for i in call["postponed"]}
+
+        stage.saved, stage.postponed = self.team.from_leader(read)
+
+    def _send(self, stage: Stage, dealt: list[Chunk], waiting: set[tuple[str, str]]) -> None:
+        """One chunk for each process, at the same time."""
+        own = _to_send(stage, dealt[self.team.rank], waiting) if self.team.rank < len(dealt) else []
+        answers = self.team.gather(stage.ask(own) if own else Answers([], {}, 0.0))
+        new = [r for answer in answers for r in answer.records if r["id"] not in stage.saved]
+        stage.saved |= {record["id"] for record in new}
+        for answer in answers:
+            stage.failures |= {i: why for i, why in answer.failures.items() if i not in stage.saved}
+        timing = {
+            "stage": stage.name,
+            "seconds": max(answer.seconds for answer in answers),
+            "responses": sum(len(answer.records) for answer in answers),
+            "words": sum(answer.words for answer in answers),
+            "hardware": self.hardware,
+            "postponed": [e.id for chunk in dealt for e in chunk if e.id not in stage.saved],
+        }
+
+        def save() -> None:
+            self.timings.append([timing])  # first, so that no saved reply lacks its time
+            stage.journal.append(new)
+
+        self.team.from_leader(save)
+
+
+def _to_send(stage: Stage, chunk: Chunk, waiting: set[tuple[str, str]]) -> Chunk:
+    ready = [example for example in chunk if conversation(example) not in waiting]
+    missing = [example for example in ready if example.id not in stage.saved]
+    # A half-written chunk is asked again whole, so that it is batched as it was the first time.
+    return missing if all(example.id in stage.postponed for example in missing) else ready
+
+
+def _put_in_order(journal: Journal, examples: Sequence[Example]) -> None:
+    records = journal.by_id()
+    journal.rewrite(records[example.id] for example in examples)
+
+
+def _failed(stage: Stage, total: int) -> HarnessError:
+    named = [f"  {i}: {reason}" for i, reason in list(stage.failures.items())[:_FAILURES_NAMED]]
+    if rest := list(stage.failures)[_FAILURES_NAMED:]:
+        named.append(f"  and {len(rest)} more: {', '.join(rest[:50])}{' ...' * (len(rest) > 50)}")
+    unsent = total - len(stage.saved) - len(stage.failures)
+    return HarnessError(
+        f"{len(stage.failures)} of {total} prompts got no reply, so nothing is scored. "
+        f"{len(stage.saved)} replies are saved"
+        + (f", and {unsent} prompts wait for those that failed" if unsent else "")
+        + ". Resuming asks again.\n"
+        + "\n".join(named)
+    )

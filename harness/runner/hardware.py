@@ -1,0 +1,66 @@
+"""What a system runs on. PyTorch is consulted only if the system has imported it."""
+
+import platform
+import re
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import harness
+
+_LIBRARIES = ("numpy", "torch", "transformers", "openai")
+
+
+def device_of(system: object) -> str:
+    """The system's `device`, such as "cpu", "cuda:0" or "remote"."""
+    return str(getattr(system, "device", None) or "cpu")
+
+
+def accelerator_of(system: object) -> Any:
+    """`torch.cuda` or its like, if the system runs on an accelerator."""
+    kind = device_of(system).partition(":")[0]
+    return getattr(sys.modules.get("torch"), kind, None) if kind in ("cuda", "mps", "xpu") else None
+
+
+def synchronise(system: object) -> None:
+    """Wait for the work that the system has queued on its device."""
+    if accelerator_of(system):
+        sys.modules["torch"].accelerator.synchronize(device_of(system))
+
+
+def describe(system: object) -> dict[str, Any]:
+    """The circumstances that a speed holds for."""
+    device = device_of(system)
+    kind = device.partition(":")[0]
+    accelerator = accelerator_of(system)
+    if hasattr(accelerator, "get_device_name"):
+        device = accelerator.get_device_name(device)
+    elif kind == "cpu":
+        device = _cpu_name()
+    torch = sys.modules.get("torch")
+    return {
+        "device": device,
+        "device_type": kind,
+        "threads": torch.get_num_threads() if torch else 1,
+        "precision": getattr(system, "precision", None),
+    }
+
+
+def environment(plugin: str | None) -> dict[str, str | None]:
+    """The versions of what made the replies."""
+    loaded = (name for name in _LIBRARIES if name in sys.modules)
+    return {
+        "grounded-harness": harness.__version__,
+        "plugin": plugin,
+        "python": platform.python_version(),
+        "platform": f"{platform.system()} {platform.machine()}",
+        **{name: str(getattr(sys.modules[name], "__version__", "")) for name in loaded},
+    }
+
+
+@cache
+def _cpu_name() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"^model name\s*: (.+)", info.read_text(), re.M) if info.exists() else None
+    return named[1].strip() if named else platform.processor() or platform.machine()

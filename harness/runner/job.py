@@ -1,0 +1,146 @@
+"""From a request to the things that it names. `run`, `bench` and `check` all start here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from harness.datasets import Dataset, open_dataset
+from harness.errors import HarnessError
+from harness.protocol import Context, Example, System
+from harness.registry import options as system_options
+from harness.registry.lookup import FoundSystem, find_system
+from harness.runner import human
+from harness.runner.calls import seed_libraries
+from harness.runner.fingerprints import option_files
+from harness.runner.folder import RunFolder
+from harness.runner.plan import Plan, file_changes, option_changes
+from harness.runner.request import Request
+from harness.runner.weights import SavedModel
+
+
+@dataclass(frozen=True)
+class Job:
+    """A system with its options, and the examples that it is to answer."""
+
+    request: Request  # with no flag left open that decides the replies
+    found: FoundSystem
+    options: Any
+    dataset: Dataset
+    whole_split: Sequence[Example]
+    examples: list[Example]
+    source: SavedModel | None  # the weights of `--from`
+
+    @property
+    def name(self) -> str:
+        return str(self.request.name)
+
+    @property
+    def seed(self) -> int:
+        return self.request.seed or 0
+
+    @property
+    def split(self) -> str:
+        return str(self.request.split)
+
+    @property
+    def is_human(self) -> bool:
+        return self.found.spec == human.SPEC
+
+    def construct(self, context: Context) -> System:
+        """A new instance of the system, untrained."""
+        if self.is_human:
+            return human.Human(self.examples)
+        seed_libraries(context.seed)
+        return self.found.construct(self.options, context)
+
+    def training_splits(self) -> tuple[Sequence[Example], Sequence[Example]]:
+        """All that a system may learn from: `train`, and `valid` if there is one."""
+        splits = self.dataset.spec.splits
+        if "train" not in splits:
+            raise HarnessError(
+                f"{self.name} learns, but {self.dataset.name} has no train split. Give a folder "
+                "that holds train.jsonl, or take trained weights with --from RUN."
+            )
+        valid = self.dataset.split("valid") if "valid" in splits else []
+        return self.dataset.split("train"), valid
+
+
+def prepare(request: Request) -> Job:
+    """Look up everything that the request names, and refuse what is wrong with it."""
+    source = trained = None
+    if request.from_run:
+        source = SavedModel.behind(RunFolder(request.from_run))
+        trained = Plan.read(source.run)
+        request = _inherit(request, Plan.read(RunFolder(request.from_run)))
+    if request.system is None:
+        raise HarnessError("give --system NAME; `harness list systems` shows what is installed")
+    found = find_system(request.system)
+    dataset = open_dataset(request.dataset or "demo")
+    request = replace(
+        request,
+        split=request.split or dataset.spec.default_split,
+        preset=request.preset or dataset.spec.default_preset,
+        name=request.name or _default_name(found, request),
+    )
+    values = {**found.spec.presets.get(str(request.preset), {}), **request.options}
+    options = system_options.build(found.spec.name, found.spec.options, values)
+    if source and trained:
+        _require_same_training(source.run, trained, found, options)
+    whole_split = dataset.split(str(request.split))
+    examples = select(whole_split, request.limit, found.spec == human.SPEC)
+    return Job(request, found, options, dataset, whole_split, examples, source)
+
+
+def select(split: Sequence[Example], limit: int | None, for_human: bool) -> list[Example]:
+    """The examples that a run answers and is scored on."""
+    examples = [split[index] for index in range(min(len(split), limit or len(split)))]
+    if not examples:
+        raise HarnessError("the split has no examples")
+    seen = set()
+    for example in examples:
+        if example.id in seen:
+            raise HarnessError(f"the split has two examples with the id {example.id!r}")
+        seen.add(example.id)
+    return human.hold_out(examples) if for_human else examples
+
+
+def dataset_address(dataset: Dataset, given: str | Path | None) -> str:
+    """What opens the dataset again from any working directory."""
+    is_path = given is not None and dataset.location.resolve() == Path(given).expanduser().resolve()
+    return str(dataset.location.absolute()) if is_path else dataset.name
+
+
+def _default_name(found: FoundSystem, request: Request) -> str:
+    """Two models behind one system, such as `hf`, are two rows."""
+    model = request.options.get("model")
+    return f"{found.label}:{Path(str(model)).name}" if model else found.label
+
+
+def _inherit(request: Request, source: Plan) -> Request:
+    """With `--from`, the flags that are not given are the source run's."""
+    stored = source.request
+    if request.preset not in (None, stored["preset"]):
+        raise HarnessError(f"{request.from_run} was trained with --preset {stored['preset']}")
+    inherited = {key: stored[key] for key in ("system", "preset", "seed", "name")}
+    if request.dataset is None:
+        inherited |= {"dataset": stored["dataset"], "split": stored["split"]}
+    same_system = find_system(request.system or source.address).address == source.address
+    if not same_system:
+        raise HarnessError(f"{request.from_run} holds the weights of {source.address}")
+    return request.over({**inherited, "options": source.options, "scoring": {}})
+
+
+def _require_same_training(run: RunFolder, trained: Plan, found: FoundSystem, options: Any) -> None:
+    free = found.spec.generation_options
+    fixed = {key: value for key, value in trained.options.items() if key not in free}
+    changes = list(option_changes(fixed, system_options.as_json(options)))
+    # A file that only training read may be gone by now, but not be another.
+    files = option_files(options, run.path)
+    read = {key: digest for key, digest in trained.option_files.items() if key in fixed}
+    changes += file_changes({key: read[key] for key in read if key in files}, files)
+    if changes:
+        raise HarnessError(
+            f"the weights in {run.path} were trained otherwise: {'; '.join(changes)}. "
+            f"Options that may change with --from: {', '.join(free) or 'none'}."
+        )

@@ -1,0 +1,101 @@
+"""`run.json`: what a run is made of, written before any work, and checked on resuming."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from harness.errors import HarnessError
+from harness.runner.folder import RunFolder, read_record, write_record
+
+# What the saved work depends on, and what a message calls it.
+_MUST_MATCH = {
+    "address": "the system",
+    "seed": "the seed",
+    "dataset": "the dataset",
+    "split": "the split",
+    "n": "the number of examples",
+    "revision": "the model's revision",
+}
+_HASHES = {
+    "data_hash": "the examples to be answered",
+    "training_data": "the training data",
+    "from_weights": "the weights taken with --from",
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that decides a run's replies."""
+
+    request: dict[str, Any]  # the flags, with absolute paths, for a bare `--resume`
+    command: str
+    dataset: str
+    split: str
+    n: int
+    data_hash: str
+    prompt_hash: str
+    has_references: bool = True
+    # The rest stay as they are for replies that were made elsewhere.
+    address: str | None = None
+    version: str | None = None
+    revision: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    option_files: dict[str, str] = field(default_factory=dict)
+    seed: int | None = None
+    training_data: dict[str, Any] | None = None
+    from_weights: str | None = None
+    chunk_size: int = 0
+    weights: str | None = None  # the hash of the run's own, once it has trained them
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> "Plan":
+        """The plan of an existing run."""
+        if not folder.plan.exists():
+            raise HarnessError(f"{folder.path} is not a run folder: it has no {folder.plan.name}")
+        record = read_record(folder.plan)
+        try:
+            return cls(**{item.name: record[item.name] for item in fields(cls)})
+        except KeyError as error:
+            raise HarnessError(f"{folder.plan} is damaged: it lacks {error}") from error
+
+    def write(self, folder: RunFolder) -> None:
+        """Store the plan in its folder."""
+        write_record(folder.plan, asdict(self))
+
+    def require_same(self, earlier: "Plan", folder: RunFolder) -> None:
+        """Refuse to build on work that was done under another plan."""
+        changes = list(self._changes(earlier))
+        # Mending a system that crashed before it saved anything leaves nothing stale.
+        if self.version != earlier.version and folder.holds_work():
+            changes.append(f"the system's code was {earlier.version} and is {self.version}")
+        if changes:
+            weights = f" --from {folder.path} reuses its weights." if folder.model.exists() else ""
+            raise HarnessError(
+                f"cannot resume {folder.path}: {'; '.join(changes)}. "
+                f"Restore that, or start a new run in another folder.{weights}"
+            )
+
+    def _changes(self, earlier: "Plan") -> Iterator[str]:
+        for name, what in _MUST_MATCH.items():
+            if getattr(earlier, name) != getattr(self, name):
+                yield f"{what} was {getattr(earlier, name)} and is {getattr(self, name)}"
+        if earlier.address == self.address:
+            yield from option_changes(earlier.options, self.options)
+            yield from file_changes(earlier.option_files, self.option_files)
+        for name, what in _HASHES.items():
+            if getattr(earlier, name) != getattr(self, name):
+                yield f"{what} changed"
+
+
+def option_changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
+    """A phrase for each option whose value differs."""
+    for key, value in before.items():
+        if key in now and now[key] != value:
+            yield f"the option {key} was {value!r} and is {now[key]!r}"
+
+
+def file_changes(before: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
+    """A phrase for each file, named by an option, that differs. New ones are a system's output."""
+    for key, digest in before.items():
+        if now.get(key) != digest:
+            yield f"what the option {key} names {'changed' if key in now else 'is gone'}"

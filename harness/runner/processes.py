@@ -1,0 +1,82 @@
+"""The processes that share a run under `torchrun`; otherwise a team of one."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from harness.errors import HarnessError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Team:
+    """Every process calls each method at the same point. Only the leader writes the run folder."""
+
+    device: str
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def gather(self, value: T) -> list[T]:
+        """Every process's value, in order of rank."""
+        if self.size == 1:
+            return [value]
+        import torch.distributed
+
+        values: list[Any] = [None] * self.size
+        torch.distributed.all_gather_object(values, value)
+        return values
+
+    def from_leader(self, work: Callable[[], T]) -> T:
+        """Have the leader alone do something; all get its result, or its error."""
+        if self.size == 1:
+            return work()
+        outcome: Any = None
+        if self.leads:
+            try:
+                outcome = work()
+            except HarnessError as error:
+                outcome = error
+        shared: T = self.gather(outcome)[0]
+        if isinstance(shared, HarnessError):
+            raise shared
+        return shared
+
+
+@contextmanager
+def joined(device: str) -> Iterator[Team]:
+    """Join the process group that `torchrun` describes in the environment, if it does."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "LOCAL_RANK" not in os.environ:
+        yield Team(device)
+        return
+    import torch.distributed
+
+    device = _own_device(device, int(os.environ["LOCAL_RANK"]))
+    # Python objects travel over gloo, and tensors on a GPU over nccl.
+    torch.distributed.init_process_group("gloo" if device == "cpu" else "cpu:gloo,cuda:nccl")
+    try:
+        yield Team(device, torch.distributed.get_rank(), torch.distributed.get_world_size())
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+def _own_device(asked: str, local_rank: int) -> str:
+    import torch
+
+    if asked == "cpu" or (asked == "auto" and not torch.cuda.is_available()):
+        return "cpu"
+    if asked not in ("auto", "cuda"):
+        raise HarnessError(f"under torchrun, --device is auto, cpu or cuda, not {asked}")
+    if local_rank >= torch.cuda.device_count():
+        raise HarnessError(
+            f"each process needs a GPU of its own, and this machine has {torch.cuda.device_count()}"
+            ". Lower --nproc-per-node, or give --device cpu."
+        )
+    torch.cuda.set_device(local_rank)
+    return f"cuda:{local_rank}"

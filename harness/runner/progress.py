@@ -1,0 +1,65 @@
+"""Progress on stderr: bars in a terminal, and an occasional line in a log."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+log = logging.getLogger(__name__)
+
+Progress = Callable[[str, int, int, str], None]
+SECONDS_BETWEEN_LINES = 30
+
+
+@contextmanager
+def reporting(visible: bool = True) -> Iterator[Progress]:
+    """A callback of the shape of `Context.progress`."""
+    if not visible:
+        yield lambda stage, done, total, note: None
+    elif sys.stderr.isatty():
+        with _bars() as progress:
+            yield progress
+    else:
+        yield _lines()
+
+
+def _lines() -> Progress:
+    last_line = time.monotonic()
+
+    def report(stage: str, done: int, total: int, note: str = "") -> None:
+        nonlocal last_line
+        if time.monotonic() - last_line >= SECONDS_BETWEEN_LINES:
+            last_line = time.monotonic()
+            log.info("%s", f"{stage}: {done}/{total} {note}".strip())
+
+    return report
+
+
+@contextmanager
+def _bars() -> Iterator[Progress]:
+    from rich import progress
+    from rich.console import Console
+
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+        progress.TextColumn("{task.fields[note]}", markup=False),
+        console=Console(stderr=True),
+        refresh_per_second=2,
+    )
+    tasks: dict[str, progress.TaskID] = {}
+
+    def report(stage: str, done: int, total: int, note: str = "") -> None:
+        if stage not in tasks:
+            bars.start()
+            tasks[stage] = bars.add_task(stage, note="")
+        bars.update(tasks[stage], completed=done, total=total, note=note)
+
+    try:
+        yield report
+    finally:
+        if tasks:
+            bars.stop()

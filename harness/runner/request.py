@@ -1,0 +1,82 @@
+"""What a user asks of `harness run`."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from harness.errors import HarnessError
+from harness.registry.options import PRESETS, as_text
+
+
+@dataclass(frozen=True)
+class Request:
+    """The flags of `harness run`. None stands for a flag that was not given."""
+
+    system: Any = None  # a name or an address; from Python also a class or an instance
+    dataset: str | Path | None = None
+    split: str | None = None
+    preset: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    seed: int | None = None
+    device: str | None = None
+    limit: int | None = None
+    name: str | None = None
+    from_run: str | Path | None = None
+    swap_facts: bool | None = None
+    score: bool | None = None
+    scoring: Mapping[str, Any] = field(default_factory=dict)  # fields of metrics.Settings
+    out: str | Path | None = None
+    resume: str | Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.preset not in (None, *PRESETS):
+            raise HarnessError(f"unknown preset {self.preset!r}; there are {', '.join(PRESETS)}")
+        if self.limit is not None and self.limit < 1:
+            raise HarnessError(f"--limit must be at least 1, not {self.limit}")
+        if self.seed is not None and not 0 <= self.seed < 2**32:
+            raise HarnessError(f"--seed must be between 0 and {2**32 - 1}, not {self.seed}")
+        if self.name is not None and not self.name.strip():
+            raise HarnessError("--name must not be blank")
+        if self.out and self.resume and Path(self.out).resolve() != Path(self.resume).resolve():
+            raise HarnessError("give --out or --resume, not both: --resume names the folder too")
+
+    def over(self, stored: Mapping[str, Any]) -> "Request":
+        """This request, with the flags that it does not give taken from a stored one."""
+        names = {item.name for item in fields(self) if getattr(self, item.name) is None}
+        return replace(
+            self,
+            options={**stored["options"], **self.options},
+            scoring={**stored["scoring"], **self.scoring},
+            **{name: value for name, value in stored.items() if name in names},
+        )
+
+    def command(self) -> str:
+        """The command that makes this run afresh, wherever it is to be written."""
+        metrics = self.scoring.get("metrics")
+        flags = {
+            "--system": self.system,
+            "--from": self.from_run,
+            "--dataset": self.dataset,
+            "--split": self.split,
+            "--preset": self.preset,
+            "--seed": self.seed,
+            "--device": self.device,
+            "--limit": self.limit,
+            "--name": self.name,
+            "--metrics": metrics if isinstance(metrics, str | None) else ",".join(metrics),
+            "--vectors": self.scoring.get("vectors"),
+        }
+        switches = {
+            "--swap-facts": self.swap_facts,
+            "--no-clean": self.scoring.get("clean") is False,
+            "--no-intervals": self.scoring.get("intervals") is False,
+        }
+        words = ["harness", "run"]
+        for flag, value in flags.items():
+            if value is not None:
+                words += [f"{flag}={value}"] if str(value).startswith("-") else [flag, str(value)]
+        for key, value in self.options.items():
+            words += ["--set", f"{key}={as_text(value)}"]
+        return shlex.join(words + [switch for switch, on in switches.items() if on])

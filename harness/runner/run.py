@@ -1,0 +1,240 @@
+"""A run from start to finish: check everything, train, generate, score, write the result."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from harness import metrics
+from harness.datasets import count_overlap, data_hash, prompt_hash
+from harness.errors import HarnessError
+from harness.protocol import Context, GivesLikelihoods, System, Trainable
+from harness.registry.options import as_json
+from harness.runner import hardware, progress, scoring, summary, training
+from harness.runner.calls import ask_likelihoods, ask_replies
+from harness.runner.fingerprints import option_files
+from harness.runner.folder import RunFolder, new_folder, read_record, write_record
+from harness.runner.generation import Dispatcher, Stage
+from harness.runner.interruption import resumable
+from harness.runner.job import Job, dataset_address, prepare
+from harness.runner.plan import Plan
+from harness.runner.processes import Team, joined
+from harness.runner.request import Request
+from harness.runner.schedule import chunk_size
+from harness.runner.swap import with_unrelated_facts
+from harness.runner.weights import SavedModel, plain
+
+log = logging.getLogger(__name__)
+
+
+def run(system: Any = None, dataset: str | Path | None = None, **flags: Any) -> dict[str, Any]:
+    """Do what `harness run` does, and return what it writes to `result.json`.
+
+    `system` is a name, an address such as "file.py:Class", a class or an instance. The keywords
+    are the command's flags: `split`, `preset`, `options` (a dict), `seed`, `device`, `limit`,
+    `name`, `out`, `resume`, `from_run`, `swap_facts` and `score`, and for the scoring `metrics`,
+    `clean`, `intervals` and `vectors`.
+    """
+    settings = {key: flags.pop(key) for key in asdict(metrics.Settings()) if key in flags}
+    return execute(Request(system, dataset, scoring=settings, **flags))[0]
+
+
+def execute(request: Request) -> tuple[dict[str, Any], Job]:
+    """Carry out a request. Under torchrun, every process calls this and gets the same result."""
+    request, command = _with_stored_flags(request)
+    with joined(request.device or "auto") as team, ExitStack() as stack:
+        job = prepare(request)
+        folder = team.from_leader(lambda: _claim(job, stack))
+        report = stack.enter_context(progress.reporting(team.leads))
+        context = Context(job.seed, team.device, folder.checkpoint, report)
+        return _Run(job, folder, team, context).complete(command), job
+
+
+def _with_stored_flags(request: Request) -> tuple[Request, str]:
+    """`--resume RUN` without a system stands for the command that started the run."""
+    if not request.resume or request.system is not None or request.from_run:
+        return request, request.command()
+    plan = Plan.read(RunFolder(request.resume))
+    if plan.request["system"] is None:
+        raise HarnessError(f"{request.resume} holds replies that were made elsewhere")
+    whole = request.over(plan.request)
+    unchanged = request == Request(resume=request.resume, device=request.device, out=request.out)
+    return whole, plan.command if unchanged else whole.command()
+
+
+def _claim(job: Job, stack: ExitStack) -> RunFolder:
+    named = job.request.resume or job.request.out
+    folder = RunFolder(named) if named else new_folder(f"{job.name}-{job.dataset.name}")
+    stack.enter_context(folder.claimed(resume=bool(job.request.resume)))
+    return folder
+
+
+class _Run:
+    """Constructing this finds whatever is wrong with a request, before any long work."""
+
+    def __init__(self, job: Job, folder: RunFolder, team: Team, context: Context) -> None:
+        self.job, self.folder, self.team, self.context = job, folder, team, context
+        self.has_answers = any(example.references for example in job.examples)
+        self.settings = scoring.settings_for(job.dataset, job.request.scoring)
+        self.scorer = None
+        if job.request.score is not False and self.has_answers:
+            self.scorer = metrics.Scorer(job.examples, self.settings)
+        self.swapped = {}
+        if job.request.swap_facts:
+            self.swapped = {e.id: e for e in with_unrelated_facts(job.examples, job.whole_split)}
+        self.system: System = job.construct(context)
+        self.gives_likelihoods = self.has_answers and hasattr(self.system, "log_likelihood")
+        if self.scorer and self.scorer.needs_likelihoods and not self.gives_likelihoods:
+            raise HarnessError(f"ppl needs likelihoods, and {job.name} has no log_likelihood")
+        self.lessons = None
+        if isinstance(self.system, Trainable) and not job.source:
+            self.lessons = training.Lessons(*job.training_splits())
+
+    def complete(self, command: str) -> dict[str, Any]:
+        """Do the stages that the folder still lacks."""
+        job, folder, team = self.job, self.folder, self.team
+        if job.source:
+            training.load(self.system, job.source)
+        plan = team.from_leader(lambda: self._begin(command))
+        with resumable(folder.path):
+            if self.lessons:
+                stage = training.Training(job, folder, team, self.context)
+                self.system = stage.complete(self.system, self.lessons)
+            self._generate(plan)
+            return team.from_leader(lambda: self._finish(plan))
+
+    def _begin(self, command: str) -> Plan:
+        plan = self._plan(command)
+        if self.folder.plan.exists():
+            earlier = Plan.read(self.folder)
+            plan.require_same(earlier, self.folder)
+            kept = ("chunk_size", "weights", "option_files")
+            plan = replace(plan, **{name: getattr(earlier, name) for name in kept})
+            log.info("Resuming %s", self.folder.path)
+        else:
+            log.info("Writing to %s", self.folder.path)
+        plan.write(self.folder)
+        if self.seen_in_training:
+            log.warning(
+                "%d of the %d examples also occur in the train split.",
+                self.seen_in_training,
+                plan.n,
+            )
+        return plan
+
+    def _plan(self, command: str) -> Plan:
+        job = self.job
+        request = replace(
+            job.request,
+            system=job.found.address,
+            dataset=dataset_address(job.dataset, job.request.dataset),
+            from_run=job.source and str(job.source.run.path.absolute()),
+            device=None,  # a resumed job may land on other hardware
+            out=None,
+            resume=None,
+        )
+        return Plan(
+            request=plain(asdict(request)),
+            command=command,
+            address=job.found.address,
+            version=job.found.version,
+            revision=getattr(self.system, "revision", None),
+            options=as_json(job.options),
+            option_files=option_files(job.options, self.folder.path),
+            seed=job.seed,
+            dataset=job.dataset.name,
+            split=job.split,
+            n=len(job.examples),
+            data_hash=data_hash(job.examples),
+            prompt_hash=prompt_hash(job.examples),
+            has_references=self.has_answers,
+            training_data=self.lessons.fingerprint() if self.lessons else None,
+            from_weights=job.source.content_hash() if job.source else None,
+            chunk_size=chunk_size(self.system, job.options),
+        )
+
+    @cached_property
+    def seen_in_training(self) -> int | None:
+        """Counted where it costs little: the train split is at hand, or is the user's own."""
+        job = self.job
+        if job.dataset.spec.synthetic:  # built from few phrases, which recur with other facts
+            return None
+        if self.lessons:
+            return count_overlap(self.lessons.train, job.examples)
+        is_own = dataset_address(job.dataset, job.request.dataset) != job.dataset.name
+        if is_own and "train" in job.dataset.spec.splits:
+            return count_overlap(job.dataset.split("train"), job.examples)
+        return None
+
+    def _generate(self, plan: Plan) -> None:
+        system, folder, seed = self.system, self.folder, self.job.seed
+        machine = {**hardware.describe(system), "processes": self.team.size}
+        dispatcher = Dispatcher(
+            self.team, folder.timings, plan.chunk_size, machine, self.context.progress
+        )
+        stages = [Stage("responses", folder.responses, lambda c: ask_replies(system, c, seed))]
+        if self.swapped:
+            stages.append(
+                Stage(
+                    "swapped facts",
+                    folder.swapped,
+                    lambda chunk: ask_replies(system, [self.swapped[e.id] for e in chunk], seed),
+                )
+            )
+        dispatcher.complete(stages, self.job.examples)
+        if self.gives_likelihoods:  # which shows the system the answers, so it comes last
+            assert isinstance(system, GivesLikelihoods)
+            stage = Stage("likelihoods", folder.likelihoods, lambda c: ask_likelihoods(system, c))
+            dispatcher.complete([stage], self.job.examples)
+
+    def _finish(self, plan: Plan) -> dict[str, Any]:
+        job, folder = self.job, self.folder
+        earlier = read_record(folder.result) if folder.result.exists() else {}
+        result = self._describe(plan, earlier)
+        texts = {record["id"]: record["response"] for record in folder.responses.read()}
+        job.dataset.write_submission(job.split, texts, folder.submission)
+        if self.scorer:
+            result, _ = scoring.score_folder(
+                folder, job.examples, self.scorer, self.settings, result
+            )
+        elif earlier.get("scores"):  # `harness score` has completed it since; lose nothing
+            result |= {key: earlier[key] for key in ("scores", "signature", "scoring")}
+            if (earlier["swapped_facts"] or {}).get("drop"):
+                result["swapped_facts"] = earlier["swapped_facts"]
+        elif not self.has_answers:
+            log.warning("No scores: %s", job.dataset.why_no_references)
+        write_record(folder.result, result)
+        return read_record(folder.result)
+
+    def _describe(self, plan: Plan, earlier: Mapping[str, Any]) -> dict[str, Any]:
+        job, folder, system = self.job, self.folder, self.system
+        model = SavedModel(folder) if self.lessons else job.source
+        trained = model.training() if model else {}
+        replies = scoring.replies_in(folder.responses, job.examples)
+        swapped_facts = None
+        if self.swapped or earlier.get("swapped_facts"):
+            others = scoring.replies_in(folder.swapped, job.examples)
+            changed = sum(a.text != b.text for a, b in zip(replies, others, strict=True))
+            swapped_facts = {"changed_responses": changed, "drop": {}}
+        parameters = trained.get("parameters", getattr(system, "parameters", None))
+        return {
+            **summary.BLANK,
+            **summary.about_system(job),
+            **summary.about_data(
+                job.dataset, job.split, job.examples, len(job.whole_split), plan.data_hash
+            ),
+            "seen_in_training": self.seen_in_training,
+            "swapped_facts": swapped_facts,
+            "tokenizer": getattr(system, "tokenizer_name", "") if self.gives_likelihoods else None,
+            "totals": summary.totals(replies),
+            "parameters": parameters if isinstance(parameters, int) else None,
+            "revision": plan.revision,
+            "speed": summary.speed(folder.timings),
+            "training": trained,
+            "environment": earlier.get("environment") or hardware.environment(plan.version),
+            "command": plan.command,
+            "folder": str(folder.path),
+        }
