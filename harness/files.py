@@ -2,12 +2,14 @@
 
 import json
 import os
-import secrets
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from harness.errors import HarnessError
+
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def iter_lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -18,7 +20,7 @@ def iter_lines(path: Path) -> Iterator[tuple[int, str]]:
     try:
         with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
             for number, line in enumerate(file, 1):
-                if not _was_utf8(line):
+                if not _is_unicode(line) or "\0" in line:  # zero bytes give away UTF-16
                     raise HarnessError(
                         f"{path}, line {number}: this is not UTF-8 text. Save the file as UTF-8."
                     )
@@ -27,13 +29,12 @@ def iter_lines(path: Path) -> Iterator[tuple[int, str]]:
         raise HarnessError(f"cannot read {path}: {error.strerror}") from error
 
 
-def _was_utf8(line: str) -> bool:
-    if not line.isascii():
-        try:
-            line.encode()  # fails on the escapes that stand for undecodable bytes
-        except UnicodeEncodeError:
-            return False
-    return "\0" not in line  # UTF-16 can pass for UTF-8 but for its zero bytes
+def _is_unicode(text: str) -> bool:
+    """False for surrogates, which also stand in for bytes that could not be decoded."""
+    try:
+        return text.isascii() or bool(text.encode())
+    except UnicodeEncodeError:
+        return False
 
 
 def read_lines(path: Path) -> list[str]:
@@ -48,6 +49,13 @@ def read_json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             record = _parse_json(line, path, number)
             if not isinstance(record, dict):
                 raise HarnessError(f"{path}, line {number}: expected one JSON object per line")
+            if _SURROGATE_ESCAPE.search(line) and not _is_unicode(
+                json.dumps(record, ensure_ascii=False)
+            ):
+                raise HarnessError(
+                    f"{path}, line {number}: an escape such as \\ud83d is half of a character, "
+                    "as a cut emoji leaves behind. Remove it."
+                )
             yield number, record
 
 
@@ -68,7 +76,7 @@ def _parse_json(text: str, path: Path, first_line: int) -> Any:
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Replace a file so that readers see all of the old content or all of the new."""
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
         with draft.open("xb") as file:
             try:

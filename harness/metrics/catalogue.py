@@ -53,7 +53,9 @@ def _orders(name: str, summary: str, highest: int = 4) -> dict[str, str]:
 _DSTC7 = [
     *_family("mteval:Mteval", _orders("nist", "NIST up to {n}-grams, as in DSTC7")),
     *_family("mteval:Mteval", _orders("bleu", "BLEU up to {n}-grams, as in DSTC7")),
-    *_family("meteor:Meteor", {"meteor": "METEOR 1.5, with stems, synonyms and paraphrases"}),
+    *_family(
+        "meteor.metric:Meteor", {"meteor": "METEOR 1.5, with stems, synonyms and paraphrases"}
+    ),
     *_family("variety:Variety", _orders("entropy", "entropy of the replies' {n}-grams, in nats")),
     *_family("variety:Variety", _orders("div", "share of {n}-grams that are distinct", 2)),
     *_family("variety:Variety", {"avg_len": "tokens per reply"}, None),

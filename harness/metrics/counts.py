@@ -1,0 +1,117 @@
+"""A system's counts per conversation: all that scores, intervals and paired tests need."""
+
+import base64
+import hashlib
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from harness.errors import HarnessError
+from harness.metrics.arrays import Array
+from harness.metrics.family import Tally
+from harness.metrics.formulas import FORMULAS, evaluate
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a metric's score follows from the columns."""
+
+    formula: str
+    columns: tuple[int, ...]
+    basis: str = ""
+
+    def score(self, sums: Array) -> Array:
+        """Scores of shape (...) from sums of shape (all columns, ...)."""
+        return evaluate(self.formula, sums[list(self.columns)])
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Holds no text, so it can be published where the dataset cannot."""
+
+    table: Array  # (columns, conversations)
+    metrics: Mapping[str, Recipe | float]  # a float where a score is no function of summed counts
+    grouping: str  # a hash of which example is in which conversation
+
+    @classmethod
+    def from_tallies(cls, tallies: Mapping[str, Tally | float], groups: Array) -> "Counts":
+        """Add up the examples of each conversation, given the conversation of each example."""
+        columns: dict[str, Array] = {}
+        metrics: dict[str, Recipe | float] = {}
+        for name, tally in tallies.items():
+            if isinstance(tally, Tally):
+                columns |= tally.columns
+                used = tuple(map(list(columns).index, tally.columns))
+                metrics[name] = Recipe(tally.formula, used, tally.basis)
+            else:
+                metrics[name] = tally
+        table = np.zeros((len(columns), groups.max() + 1))
+        for sums, column in zip(table, columns.values(), strict=True):
+            sums[:] = np.bincount(groups, column)
+        return cls(table, metrics, hashlib.sha256(groups.astype("<i8")).hexdigest()[:16])
+
+    @property
+    def conversations(self) -> int:
+        return int(self.table.shape[1])
+
+    @property
+    def recipes(self) -> dict[str, Recipe]:
+        """The metrics that can be resampled."""
+        return {name: each for name, each in self.metrics.items() if isinstance(each, Recipe)}
+
+    def values(self) -> dict[str, float]:
+        """Each metric's score."""
+        sums = self.table.sum(axis=1)
+        return {
+            name: float(each.score(sums)) if isinstance(each, Recipe) else each
+            for name, each in self.metrics.items()
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        """The table goes column by column as little-endian doubles, through zlib and base64."""
+        packed = zlib.compress(self.table.astype("<f8").tobytes(), 9)
+        return {
+            "format": FORMAT,
+            "conversations": self.conversations,
+            "grouping": self.grouping,
+            "metrics": {
+                name: asdict(each) | {"columns": " ".join(map(str, each.columns))}
+                if isinstance(each, Recipe)
+                else each
+                for name, each in self.metrics.items()
+            },
+            "table": base64.b64encode(packed).decode(),
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Counts":
+        try:
+            if stored["format"] != FORMAT:
+                raise HarnessError(f"counts of format {stored['format']} need a newer release")
+            flat = np.frombuffer(zlib.decompress(base64.b64decode(stored["table"])), "<f8")
+            table = flat.reshape(-1, stored["conversations"])
+            metrics = {name: _read_metric(each) for name, each in stored["metrics"].items()}
+            counts = cls(table, metrics, stored["grouping"])
+            counts.values()  # fails now if a recipe does not fit the table
+        except (LookupError, TypeError, ValueError, AttributeError, zlib.error) as error:
+            raise HarnessError(f"the stored counts are damaged ({error!r})") from error
+        return counts
+
+
+def _read_metric(stored: Any) -> Recipe | float:
+    if not isinstance(stored, Mapping):
+        return float(stored)
+    if stored["formula"] not in FORMULAS:
+        raise HarnessError(f"the formula {stored['formula']!r} needs a newer release")
+    return Recipe(stored["formula"], tuple(map(int, stored["columns"].split())), stored["basis"])
+
+
+def number_groups(groups: Sequence[str]) -> Array:
+    """Conversations numbered in order of first appearance. An example without one stands alone."""
+    numbers: dict[str | int, int] = {}
+    return np.array([numbers.setdefault(name or i, len(numbers)) for i, name in enumerate(groups)])

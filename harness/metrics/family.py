@@ -1,0 +1,121 @@
+"""What a built-in metric is given and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from harness.errors import HarnessError
+from harness.metrics import guards
+from harness.metrics.arrays import Array, starts_of
+from harness.metrics.catalogue import Settings
+from harness.metrics.cleaning import clean
+from harness.protocol import Example, Likelihood, Reply
+
+
+def prepare(text: str, settings: Settings) -> str:
+    """A text as every metric sees it."""
+    if text.isascii():
+        return text
+    if settings.straighten_quotes:
+        text = text.replace("‘", "'").replace("’", "'").replace("“", '"').replace("”", '"')
+    return text.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair
+
+
+class Texts:
+    """Replies or references."""
+
+    def __init__(
+        self, texts: Sequence[str], settings: Settings, what: str, label: Callable[[int], str]
+    ) -> None:
+        for position, text in enumerate(texts):
+            if reason := guards.why_too_long(text):
+                raise HarnessError(f"{label(position)} has {reason}")
+        self.plain = [prepare(text, settings) for text in texts]
+        self.label = label  # names the text at a position, for messages
+        self._clean = settings.clean
+        self._what = what
+
+    def __len__(self) -> int:
+        return len(self.plain)
+
+    @cached_property
+    def dstc7(self) -> list[str]:
+        """As DSTC7's sixteen metrics see them."""
+        if not self._clean:
+            return self.plain
+        guards.check_survives_cleaning(self.plain, self._what)
+        return clean(self.plain)
+
+
+class References(Texts):
+    """All examples' references in one list. Repeats within an example are kept as a weight."""
+
+    def __init__(self, examples: Sequence[Example], settings: Settings) -> None:
+        distinct = [list(dict.fromkeys(example.references)) for example in examples]
+        sizes = np.array([len(texts) for texts in distinct])
+        self.examples = examples
+        self.starts = starts_of(sizes)  # example i has those from starts[i] to starts[i + 1]
+        self.owners = np.repeat(np.arange(len(examples)), sizes)
+        self.weights = np.array(
+            [e.references.count(t) for e, ts in zip(examples, distinct, strict=True) for t in ts]
+        )
+        super().__init__(
+            [text for texts in distinct for text in texts],
+            settings,
+            "references",
+            lambda position: f"a reference of example {examples[self.owners[position]].id}",
+        )
+
+    def best(self, values: Array) -> Array:
+        """Given a value per reference, each example's highest; the earliest on a tie."""
+        highest = np.maximum.reduceat(values, self.starts[:-1])
+        winners = np.flatnonzero(values == highest[self.owners])
+        return np.asarray(winners[np.searchsorted(winners, self.starts[:-1])])
+
+
+@dataclass(frozen=True)
+class Output:
+    """All that a system gave, in the order of the examples."""
+
+    texts: Texts
+    replies: Sequence[str | Reply]
+    likelihoods: Sequence[Likelihood] | None
+    tokenizer: str
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A metric's counts per example, and the formula in `formulas` that scores their sums."""
+
+    formula: str
+    columns: Mapping[str, Array]  # metrics that use the same name share the column
+    basis: str = ""  # what else the score depends on, such as the vectors or the tokeniser
+
+
+def ratio(
+    name: str, numerators: Array, denominators: Array | None = None, basis: str = ""
+) -> Tally:
+    """A mean over examples or, given denominators, a ratio of sums."""
+    below = np.ones(len(numerators)) if denominators is None else denominators
+    return Tally("ratio", {f"{name}.sum": numerators, f"{name}.count": below}, basis)
+
+
+class MissingInputError(HarnessError):
+    """A metric lacks what it needs. It is left out, unless it was asked for by name."""
+
+
+class Family(ABC):
+    """Metrics that share their work. The constructor prepares the references."""
+
+    basis = ""
+
+    def __init__(self, references: References, settings: Settings) -> None:
+        self.references = references
+        self.settings = settings
+
+    @abstractmethod
+    def count(self, output: Output) -> Mapping[str, Tally | float]:
+        """Each metric's counts, or just its score where that is no function of summed counts."""

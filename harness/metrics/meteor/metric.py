@@ -1,0 +1,78 @@
+"""METEOR as a metric: each reply keeps the counts of its best reference."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from harness.errors import HarnessError
+from harness.metrics.arrays import Array, Ragged
+from harness.metrics.catalogue import Settings
+from harness.metrics.family import Family, Output, References, Tally, Texts
+from harness.metrics.formulas import evaluate, is_perfect
+from harness.metrics.meteor import align
+from harness.metrics.meteor.index import LONGEST_PHRASE
+from harness.metrics.meteor.lexicon import load_lexicon
+from harness.metrics.meteor.normalise import pieces
+from harness.metrics.meteor.phrases import Phrases, find_phrases, link
+from harness.metrics.vocabulary import Vocabulary
+
+_CHUNKS = 20
+# At one j, a reply token starts at most three word candidates, and a paraphrase in each direction
+# for each pair of lengths.
+_CANDIDATES_PER_TOKEN = 3 + 2 * LONGEST_PHRASE**2
+
+
+class Meteor(Family):
+    """meteor."""
+
+    def __init__(self, references: References, settings: Settings) -> None:
+        super().__init__(references, settings)
+        texts = references.dstc7  # may refuse, which should not wait for the index
+        self._lexicon = load_lexicon()
+        self._vocabulary = Vocabulary(self._lexicon.normaliser.tokenise)
+        self._words = self._lexicon.describe([])
+        self._tokens, self._phrases = self._prepare(texts)
+
+    def count(self, output: Output) -> dict[str, Tally]:
+        pairs = self.count_pairs(output.texts).T
+        best = pairs[:, self.references.best(evaluate("meteor", pairs))]
+        best[_CHUNKS, is_perfect(best)] = 0
+        return {"meteor": Tally("meteor", {f"meteor.{n}": row for n, row in enumerate(best)})}
+
+    def count_pairs(self, replies: Texts) -> Array:
+        """The jar's counts for each reference and its reply, of shape (references, 23)."""
+        tokens, phrases = self._prepare(replies.dstc7)
+        counts = np.zeros((len(self.references), align.COUNTS), np.int32)
+        refused = align.count_pairs(
+            align.Side(*tokens, phrases.at),
+            align.Side(*self._tokens, self._phrases.at),
+            self.references.starts,
+            self._words,
+            link(self._phrases, phrases, self._lexicon.index),
+            self._scratch(int(tokens.lengths.max()), len(phrases.nodes)),
+            counts,
+        )
+        if refused != align.NONE:
+            raise HarnessError(
+                f"{replies.label(refused)} and its reference are both so repetitive that their "
+                f"words match in over {align.MAX_CANDIDATES:,} ways, which is METEOR's limit"
+            )
+        return counts
+
+    def _prepare(self, texts: Iterable[str]) -> tuple[Ragged, Phrases]:
+        tokens = self._vocabulary.encode(map(pieces, texts))
+        new = self._vocabulary.tokens[len(self._words.hashes) :]
+        self._words = self._words.extend(self._lexicon.describe(new))
+        return tokens, find_phrases(tokens, self._words.phrase_words, self._lexicon.index)
+
+    def _scratch(self, longest_reply: int, phrases: int) -> align.Scratch:
+        longest_reference = int(self._tokens.lengths.max())
+        at_one_j = _CANDIDATES_PER_TOKEN * longest_reply
+        most = min(at_one_j * longest_reference, align.MAX_CANDIDATES + at_one_j)
+        return align.Scratch(
+            candidates=np.empty(most, np.int32),
+            first_candidate=np.empty(longest_reference + 1, np.int64),
+            synset_holder=np.full(self._lexicon.synset_count, align.NONE, np.int32),
+            first_span=np.zeros(phrases, np.int32),
+            next_span=np.empty(8 * longest_reply, np.int32),
+        )

@@ -1,0 +1,91 @@
+"""Finding the paraphrase table's phrases in texts, and the few entries that link two corpora."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.metrics.arrays import Array, Ragged, starts_of
+from harness.metrics.meteor.compiled import compiled
+from harness.metrics.meteor.index import LONGEST_PHRASE, Index
+
+
+class Phrases(NamedTuple):
+    """The phrases of a corpus, numbered from 1."""
+
+    at: Array  # (tokens, LONGEST_PHRASE): the one of each length that starts at a token, or 0
+    nodes: Array  # of each phrase in the trie
+    numbers: Array  # of each node of the trie, or 0
+
+
+def find_phrases(texts: Ragged, phrase_words: Array, index: Index) -> Phrases:
+    at = np.zeros((len(texts.values), LONGEST_PHRASE), np.int32)
+    numbers = np.zeros(len(index.last_words), np.int32)
+    nodes = np.zeros(at.size + 1, np.int32)
+    words = phrase_words[texts.values]
+    found = _walk(words, texts.starts, index.child_starts, index.last_words, at, nodes, numbers)
+    return Phrases(at, nodes[: found + 1].copy(), numbers)
+
+
+def link(references: Phrases, replies: Phrases, index: Index) -> tuple[Ragged, Ragged]:
+    """For each phrase of the references, the replies' phrases that are its targets and sources."""
+    sources, targets = _entries(
+        references.nodes, replies.numbers, index.target_starts, index.targets
+    )
+    forward = _group(sources, targets, len(references.nodes))
+    sources, targets = _entries(
+        replies.nodes, references.numbers, index.target_starts, index.targets
+    )
+    order = np.argsort(targets)
+    return forward, _group(targets[order], sources[order], len(references.nodes))
+
+
+def _group(ordered_keys: Array, values: Array, size: int) -> Ragged:
+    return Ragged(values, starts_of(np.bincount(ordered_keys, minlength=size)))
+
+
+@compiled
+def _walk(
+    words: Array,
+    starts: Array,
+    child_starts: Array,
+    last_words: Array,
+    at: Array,
+    nodes: Array,
+    numbers: Array,
+) -> int:
+    """Follow the trie from every token, filling the last three arrays. Counts the phrases."""
+    found = 0
+    for text in range(len(starts) - 1):
+        for first in range(starts[text], starts[text + 1]):
+            node = 0
+            for last in range(first, min(first + LONGEST_PHRASE, starts[text + 1])):
+                low, high = child_starts[node], child_starts[node + 1]
+                while high - low > 1:
+                    middle = (low + high) // 2
+                    low, high = (
+                        (middle, high) if last_words[middle] <= words[last] else (low, middle)
+                    )
+                if low == high or last_words[low] != words[last]:
+                    break
+                node = low
+                if numbers[node] == 0:
+                    found += 1
+                    numbers[node], nodes[found] = found, node
+                at[first, last - first] = numbers[node]
+    return found
+
+
+@compiled
+def _entries(
+    source_nodes: Array, target_numbers: Array, target_starts: Array, targets: Array
+) -> tuple[Array, Array]:
+    """The entries with both phrases present, by source and then in the order of the table."""
+    kept = np.empty((2, len(targets)), np.int32)  # pages that are never written cost nothing
+    size = 0
+    for source, node in enumerate(source_nodes):
+        for entry in range(target_starts[node], target_starts[node + 1]):
+            target = target_numbers[targets[entry]]
+            if target:
+                kept[0, size], kept[1, size] = source, target
+                size += 1
+    return kept[0, :size].copy(), kept[1, :size].copy()

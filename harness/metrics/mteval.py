@@ -1,0 +1,114 @@
+"""The counts behind NIST and BLEU, as mteval-v14c makes them inside DSTC7's scorer."""
+
+import re
+import string
+from collections.abc import Iterable
+
+import numpy as np
+
+from harness.metrics.arrays import Array, Ragged, positions_in, run_starts
+from harness.metrics.catalogue import Settings
+from harness.metrics.family import Family, Output, References, Tally
+from harness.metrics.ngrams import Order, count_per_text, orders, pair
+from harness.metrics.vocabulary import Vocabulary
+
+# Python also splits at U+001C to U+001F, which mteval does not.
+_PIECE = re.compile(r"(?:\S|[\x1c-\x1f])+")
+_LOWER_AND_SPACE_OUT = str.maketrans(
+    dict(zip(string.ascii_uppercase, string.ascii_lowercase, strict=True))
+    | {mark: f" {mark} " for mark in string.punctuation if mark not in "',-."}
+)
+_PASSES = [
+    (re.compile(r"([^0-9])([.,])"), r"\1 \2 "),
+    (re.compile(r"([.,])([^0-9])"), r" \1 \2"),
+    (re.compile(r"([0-9])-"), r"\1 - "),
+]
+
+
+def pieces(text: str) -> list[str]:
+    """A text cut into the parts that are tokenised one by one."""
+    text = (text or "__empty__").replace("&", " ").replace("<", " ")
+    return text.split() if text.isprintable() else _PIECE.findall(text)
+
+
+def tokenise_piece(piece: str) -> list[str]:
+    if piece.isascii() and piece.isalnum():
+        return [piece.lower()]
+    if piece.startswith(("http://", "https://")):
+        return [piece]
+    spaced = f" {piece} ".translate(_LOWER_AND_SPACE_OUT)
+    for pattern, replacement in _PASSES:
+        spaced = pattern.sub(replacement, spaced)
+    return [token for token in spaced.split(" ") if token]
+
+
+class _ReferenceGrams:
+    """What the references say about the n-grams of one length."""
+
+    def __init__(self, order: Order, references: References) -> None:
+        self.keys = order.keys
+        self.occurrences = np.bincount(order.numbers, references.weights[order.texts])
+        numbers, texts, counts = count_per_text(order.numbers, order.texts)
+        keys = pair(numbers, references.owners[texts])
+        starts = run_starts(keys)
+        self._in_example = keys[starts]
+        self._most_in_one_reference = np.maximum.reduceat(counts, starts)
+
+    def clip(self, replies: Order) -> tuple[Array, Array, Array]:
+        """The n-grams that a reply shares with its references: numbers, examples and counts."""
+        numbers, examples, counts = count_per_text(replies.numbers, replies.texts)
+        found = positions_in(self._in_example, pair(numbers, examples))
+        shared = found >= 0
+        allowed = self._most_in_one_reference[found[shared]]
+        return numbers[shared], examples[shared], np.minimum(counts[shared], allowed)
+
+
+class Mteval(Family):
+    """nist1 to nist4 and bleu1 to bleu4."""
+
+    def __init__(self, references: References, settings: Settings) -> None:
+        super().__init__(references, settings)
+        self._vocabulary = Vocabulary(tokenise_piece)
+        tokens = self._encode(references.dstc7)
+        self._lengths = tokens.lengths
+        weighted = self._lengths * references.weights
+        self._mean_lengths = np.bincount(references.owners, weighted) / np.bincount(
+            references.owners, references.weights
+        )
+        self._grams: list[_ReferenceGrams] = []
+        self._information: list[Array] = []
+        context = np.array([weighted.sum()], float)  # what precedes a 1-gram is any token
+        for n, order in enumerate(orders(tokens), 1):
+            grams = _ReferenceGrams(order, references)
+            self._grams.append(grams)
+            self._information.append(-np.log2(grams.occurrences / context[order.prefixes]))
+            context = grams.occurrences
+            if n == 1:  # mteval takes the token "0" for no context at all
+                context = np.where(
+                    order.keys == self._vocabulary.number("0"), weighted.sum(), context
+                )
+
+    def count(self, output: Output) -> dict[str, Tally]:
+        tokens = self._encode(output.texts.dstc7)
+        lengths = tokens.lengths
+        nist = {"nist.reference_length": self._mean_lengths}
+        bleu = {"bleu.reference_length": self._closest_lengths(lengths)}
+        tallies = {}
+        for n, order in enumerate(orders(tokens, [grams.keys for grams in self._grams]), 1):
+            numbers, examples, clipped = self._grams[n - 1].clip(order)
+            information = clipped * self._information[n - 1][numbers]
+            total = {f"mteval.{n}-grams": np.maximum(lengths - n + 1, 0)}
+            nist = nist | total
+            nist[f"nist.information{n}"] = np.bincount(examples, information, len(lengths))
+            bleu = bleu | total
+            bleu[f"bleu.matches{n}"] = np.bincount(examples, clipped, len(lengths))
+            tallies |= {f"nist{n}": Tally("nist", nist), f"bleu{n}": Tally("bleu", bleu)}
+        return tallies
+
+    def _encode(self, texts: Iterable[str]) -> Ragged:
+        return self._vocabulary.encode(map(pieces, texts))
+
+    def _closest_lengths(self, reply_lengths: Array) -> Array:
+        excess = self._lengths - reply_lengths[self.references.owners]
+        # The closest wins, and of two that are equally close the shorter.
+        return np.asarray(self._lengths[self.references.best(-2 * abs(excess) - (excess > 0))])

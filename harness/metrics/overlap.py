@@ -1,0 +1,78 @@
+"""Unigram F1 of all replies at once, against the references or against the gold facts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from harness.metrics.arrays import Array, Ragged, positions_in, starts_of
+from harness.metrics.catalogue import Settings
+from harness.metrics.f1 import f1_tokens
+from harness.metrics.family import (
+    Family,
+    MissingInputError,
+    Output,
+    References,
+    Tally,
+    prepare,
+    ratio,
+)
+from harness.metrics.ngrams import count_per_text, pair
+from harness.metrics.vocabulary import Vocabulary
+
+
+class _Bags:
+    """Texts as bags of words."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._vocabulary = Vocabulary(f1_tokens)
+        tokens = self._vocabulary.encode(map(str.split, texts))
+        self._lengths = tokens.lengths
+        owners, words, self._counts = count_per_text(tokens.owners, tokens.values)
+        self._keys = pair(owners, words)
+
+    def f1(self, replies: Sequence[str], reply_of_pair: Array, text_of_pair: Array) -> Array:
+        """The F1 of each pair of a reply and one of these texts."""
+        tokens = self._vocabulary.encode(map(str.split, replies))
+        owners, words, counts = count_per_text(tokens.owners, tokens.values)
+        bags = Ragged(np.arange(len(words)), starts_of(np.bincount(owners, None, len(replies))))
+        paired = bags.take(reply_of_pair)  # a row for each distinct word of each pair's reply
+        rows, pairs = paired.values, paired.owners
+        found = positions_in(self._keys, pair(text_of_pair[pairs], words[rows]))
+        hit = found >= 0
+        clipped = np.minimum(counts[rows[hit]], self._counts[found[hit]])
+        lengths = tokens.lengths[reply_of_pair] + self._lengths[text_of_pair]
+        return np.asarray(
+            2 * np.bincount(pairs[hit], clipped, len(lengths)) / np.maximum(lengths, 1)
+        )
+
+
+class F1(Family):
+    """f1."""
+
+    def __init__(self, references: References, settings: Settings) -> None:
+        super().__init__(references, settings)
+        self._bags = _Bags(references.plain)
+
+    def count(self, output: Output) -> dict[str, Tally]:
+        owners = self.references.owners
+        values = self._bags.f1(output.texts.plain, owners, np.arange(len(owners)))
+        return {"f1": ratio("f1", values[self.references.best(values)])}
+
+
+class KnowledgeF1(Family):
+    """knowledge_f1, over the examples that have gold facts."""
+
+    def __init__(self, references: References, settings: Settings) -> None:
+        super().__init__(references, settings)
+        self._has_gold = np.array([bool(example.gold_facts) for example in references.examples])
+        if not self._has_gold.any():
+            raise MissingInputError("knowledge_f1 needs gold_facts, and no example has any")
+        numbers: dict[tuple[str, ...], int] = {}  # many examples share their facts
+        self._gold = np.array(
+            [numbers.setdefault(e.gold_facts, len(numbers)) for e in references.examples]
+        )
+        self._bags = _Bags([prepare(" ".join(facts), settings) for facts in numbers])
+
+    def count(self, output: Output) -> dict[str, Tally]:
+        values = self._bags.f1(output.texts.plain, np.arange(len(self._gold)), self._gold)
+        return {"knowledge_f1": ratio("knowledge_f1", values, self._has_gold)}

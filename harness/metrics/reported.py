@@ -1,0 +1,70 @@
+"""Metrics of what a system reports beside its replies: likelihoods and chosen facts."""
+
+import numpy as np
+
+from harness.errors import HarnessError
+from harness.metrics.catalogue import Settings
+from harness.metrics.family import Family, MissingInputError, Output, References, Tally, ratio
+from harness.protocol import Example, Reply
+
+_TITLE_END = " __knowledge__ "  # Wizard of Wikipedia's facts have a title, its gold facts do not
+
+
+class Perplexity(Family):
+    """ppl."""
+
+    def count(self, output: Output) -> dict[str, Tally]:
+        if output.likelihoods is None:
+            raise MissingInputError("ppl needs the likelihoods that a system gives during a run")
+        losses, tokens = np.array(output.likelihoods, float).T
+        sound = np.isfinite(losses) & (losses >= 0) & (tokens >= 0)
+        if not sound.all():
+            position = int(sound.argmin())
+            raise HarnessError(
+                f"example {self.references.examples[position].id} has the likelihood "
+                f"{tuple(output.likelihoods[position])}: its loss and token count must be finite "
+                "and not negative"
+            )
+        if not tokens.any():
+            raise MissingInputError("ppl needs likelihoods of at least one token")
+        basis = f"tokenizer:{output.tokenizer or 'unnamed'}"
+        return {"ppl": Tally("perplexity", {"ppl.loss": losses, "ppl.tokens": tokens}, basis)}
+
+
+class Selection(Family):
+    """selection_acc, over the examples that have gold facts.
+
+    Only the first choice counts, or a system that chose every fact would always be right.
+    """
+
+    def __init__(self, references: References, settings: Settings) -> None:
+        super().__init__(references, settings)
+        marked = [example for example in references.examples if example.gold_facts]
+        if not marked:
+            raise MissingInputError("selection_acc needs gold_facts, and no example has any")
+        if all(e.facts == e.gold_facts or all(_is_gold(f, e) for f in e.facts) for e in marked):
+            raise MissingInputError("selection_acc means nothing here, since every fact is gold")
+
+    def count(self, output: Output) -> dict[str, Tally]:
+        choices = [
+            reply.extras.get("chosen_facts") if isinstance(reply, Reply) else None
+            for reply in output.replies
+        ]
+        if all(chosen is None for chosen in choices):
+            raise MissingInputError("selection_acc needs replies with the extra `chosen_facts`")
+        examples = self.references.examples
+        right = [_chose_gold(*each) for each in zip(choices, examples, strict=True)]
+        marked = [bool(example.gold_facts) for example in examples]
+        return {"selection_acc": ratio("selection_acc", np.array(right), np.array(marked))}
+
+
+def _chose_gold(chosen: object, example: Example) -> bool:
+    if chosen is None:
+        return False
+    if not isinstance(chosen, list | tuple) or not all(isinstance(fact, str) for fact in chosen):
+        raise HarnessError(f"example {example.id}: chosen_facts must be a list of facts as text")
+    return bool(chosen) and _is_gold(chosen[0], example)
+
+
+def _is_gold(fact: str, example: Example) -> bool:
+    return fact in example.gold_facts or fact.rpartition(_TITLE_END)[2] in example.gold_facts

@@ -1,0 +1,98 @@
+"""Scoring any number of systems on one set of examples."""
+
+import pkgutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from harness.errors import HarnessError
+from harness.metrics.catalogue import MetricSpec, Settings, choose
+from harness.metrics.counts import Counts, number_groups
+from harness.metrics.family import Family, MissingInputError, Output, References, Tally, Texts
+from harness.metrics.plugin import PluginMetric
+from harness.metrics.scores import Scores
+from harness.metrics.signature import sign
+from harness.protocol import Example, Likelihood, Reply
+
+
+class Scorer:
+    """Prepares the references once. The constructor raises whatever would stop the scoring."""
+
+    def __init__(self, examples: Sequence[Example], settings: Settings | None = None) -> None:
+        self.examples = list(examples)
+        self.settings = settings or Settings()
+        self.specs = choose(self.settings.metrics)
+        if not self.examples:
+            raise HarnessError("there are no examples to score")
+        for example in self.examples:
+            if not example.references:
+                raise HarnessError(f"example {example.id} has no reference to be scored against")
+        self.groups = number_groups([example.group for example in self.examples])
+        references = References(self.examples, self.settings)
+        self._families: dict[str, Family] = {}
+        for spec in self.specs:
+            if spec.factory not in self._families:
+                with self._unless_inputs_are_missing(spec):
+                    self._add_family(spec, references)
+        self.signature = sign(self.examples, self.settings, self._bases())
+
+    @property
+    def needs_likelihoods(self) -> bool:
+        """Whether `score` would refuse a system that gives none."""
+        return "ppl" in self.settings.metrics
+
+    def score(
+        self,
+        replies: Sequence[str | Reply],
+        likelihoods: Sequence[Likelihood] | None = None,
+        tokenizer: str = "",
+    ) -> Scores:
+        """Score one reply per example. `tokenizer` names the tokens that the likelihoods count."""
+        counts = Counts.from_tallies(self.tally(replies, likelihoods, tokenizer), self.groups)
+        bases = [recipe.basis for recipe in counts.recipes.values()]
+        return Scores(counts, sign(self.examples, self.settings, bases), self.settings.intervals)
+
+    def tally(
+        self,
+        replies: Sequence[str | Reply],
+        likelihoods: Sequence[Likelihood] | None = None,
+        tokenizer: str = "",
+    ) -> dict[str, Tally | float]:
+        """Each metric's counts per example."""
+        for what, given in (("replies", replies), ("likelihoods", likelihoods)):
+            if given is not None and len(given) != len(self.examples):
+                raise HarnessError(f"{len(given)} {what} for {len(self.examples)} examples")
+        texts = Texts(
+            [reply.text if isinstance(reply, Reply) else reply for reply in replies],
+            self.settings,
+            "replies",
+            lambda position: f"the reply to example {self.examples[position].id}",
+        )
+        output = Output(texts, replies, likelihoods, tokenizer)
+        tallies: dict[str, Tally | float] = {}
+        for spec in self.specs:
+            family = self._families.get(spec.factory) or self._families.get(spec.name)
+            if family and spec.name not in tallies:
+                with self._unless_inputs_are_missing(spec):
+                    tallies |= family.count(output)
+        return {spec.name: tallies[spec.name] for spec in self.specs if spec.name in tallies}
+
+    def _add_family(self, spec: MetricSpec, references: References) -> None:
+        try:
+            code = pkgutil.resolve_name(spec.factory)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise HarnessError(f"cannot load the metric {spec.name}: {error}") from error
+        if isinstance(code, type) and issubclass(code, Family):
+            self._families[spec.factory] = code(references, self.settings)
+        else:
+            self._families[spec.name] = PluginMetric(references, self.settings, spec, code)
+
+    def _bases(self) -> list[str]:
+        return [family.basis for family in self._families.values()]
+
+    @contextmanager
+    def _unless_inputs_are_missing(self, spec: MetricSpec) -> Iterator[None]:
+        try:
+            yield
+        except MissingInputError:
+            if spec.name in self.settings.metrics:
+                raise

@@ -1,0 +1,71 @@
+"""Seeded resamples of a table of counts, and the percentile bootstrap."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from harness.metrics.arrays import Array
+from harness.metrics.counts import Counts
+
+RESAMPLES = 1_000
+PERMUTATIONS = 10_000
+SEED = 0
+_CELLS_AT_ONCE = 2**18  # so that a block of weights stays in the processor's cache
+
+Interval = tuple[float, float]
+
+
+def _random_blocks(rows: int, columns: int, bits_each: int) -> Iterator[Array]:
+    """Random 64-bit words, with `bits_each` bits for each column, a block of rows at a time.
+
+    numpy keeps this raw stream the same between releases, which it does not promise for `integers`.
+    """
+    generator = np.random.PCG64(SEED)
+    step = max(_CELLS_AT_ONCE // columns, 16)
+    for first in range(0, rows, step):
+        shape = (min(step, rows - first), (columns * bits_each + 63) // 64)
+        yield generator.random_raw(shape).astype("<u8", copy=False)
+
+
+def bootstrap_weights(size: int) -> Iterator[Array]:
+    """How often each of `size` units is drawn in each resample, in blocks of shape (rows, size)."""
+    for block in _random_blocks(RESAMPLES, size, 32):
+        draws = block.view("<u4")[:, :size].astype(np.int64)
+        draws *= size
+        draws >>= 32
+        draws += size * np.arange(len(draws))[:, None]
+        yield np.bincount(draws.ravel(), minlength=draws.size).reshape(-1, size).astype(float)
+
+
+def bootstrap_sums(table: Array) -> Array:
+    """From counts of shape (columns, conversations), sums of shape (columns, RESAMPLES)."""
+    return np.hstack([table @ weights.T for weights in bootstrap_weights(table.shape[1])])
+
+
+def random_half_sums(table: Array) -> Array:
+    """Sums of shape (columns, PERMUTATIONS), in which a coin decides on each conversation."""
+    size = table.shape[1]
+    return np.hstack(
+        [
+            table @ np.unpackbits(block.view(np.uint8), axis=1, count=size).astype(float).T
+            for block in _random_blocks(PERMUTATIONS, size, 1)
+        ]
+    )
+
+
+def percentile_interval(resampled: Array) -> Interval | tuple[None, None]:
+    """The middle 95% of those resamples in which the statistic exists."""
+    ordered = np.sort(resampled[np.isfinite(resampled)])
+    if not len(ordered):
+        return None, None
+    ranks = np.arange(len(ordered))
+    low, high = np.interp([0.025 * ranks[-1], 0.975 * ranks[-1]], ranks, ordered)
+    return float(low), float(high)
+
+
+def intervals_of(counts: Counts) -> dict[str, Interval | tuple[None, None]]:
+    """The 95% interval of each metric that can be resampled. One conversation gives none."""
+    if counts.conversations < 2:
+        return {}
+    sums = bootstrap_sums(counts.table)
+    return {name: percentile_interval(each.score(sums)) for name, each in counts.recipes.items()}
