@@ -28,8 +28,12 @@ class FoundSystem:
     spec: SystemSpec
     address: str  # finds it again from any working directory
     version: str  # its plugin's version, or a hash of its source file
-    label: str  # the default name of its row
     factory: Callable[..., Any] | None = None  # None until it is needed, for an installed system
+
+    @property
+    def label(self) -> str:
+        """The default name of its row."""
+        return label_of(self.address)
 
     def construct(self, options: Any, context: Context) -> System:
         """Call the factory with whichever of `options` and `context` it names."""
@@ -61,7 +65,12 @@ def find_system(name: object) -> FoundSystem:
             f"unknown system {name!r}.{registry.suggest(name, installed)} Installed: "
             f"{', '.join(installed)}. For your own, give path/to/file.py:Class or module:Class."
         )
-    return FoundSystem(installed[name], name, registry.provider("systems", name), name)
+    return FoundSystem(installed[name], name, registry.provider("systems", name))
+
+
+def label_of(address: str) -> str:
+    """An installed system's name, or the name of the class at an address."""
+    return address.rpartition(":")[2].rpartition(".")[2] if ":" in address else address
 
 
 def _from_address(name: str) -> FoundSystem:
@@ -97,8 +106,7 @@ def _describe(name: str, address: str, factory: Any, module: ModuleType | None) 
     )
     source = Path(getattr(module, "__file__", None) or "")
     digest = hashlib.sha256(source.read_bytes() if source.is_file() else b"").hexdigest()
-    label = address.rpartition(":")[2].rpartition(".")[2]
-    return FoundSystem(spec, address, f"source {digest[:16]}", label, factory)
+    return FoundSystem(spec, address, f"source {digest[:16]}", factory)
 
 
 def _options_class(name: str, factory: Any) -> type | None:

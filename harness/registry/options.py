@@ -27,6 +27,7 @@ class Option(NamedTuple):
     default: Any  # dataclasses.MISSING if the user has to give a value
     help: str
     content: bool  # whether a file or folder that it names is an input of the run
+    replies: bool  # whether its value can change a reply
 
 
 def describe(options_class: type | None) -> dict[str, Option]:
@@ -46,10 +47,16 @@ def describe(options_class: type | None) -> dict[str, Option]:
             field.default_factory() if callable(field.default_factory) else field.default,
             field.metadata.get("help", ""),
             field.metadata.get("content", True),
+            field.metadata.get("replies", True),
         )
         for field in dataclasses.fields(options_class)
         if field.init
     }
+
+
+def without_effect(options_class: type | None) -> set[str]:
+    """The options that cannot change a reply, such as a timeout."""
+    return {option.name for option in describe(options_class).values() if not option.replies}
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:

@@ -29,7 +29,7 @@ def option_files(options: Any, run_folder: Path | None = None) -> dict[str, str]
     hashes = {}
     for option in describe(None if options is None else type(options)).values():
         value = getattr(options, option.name)
-        if not option.content or not isinstance(value, str | Path):
+        if not (option.content and option.replies) or not isinstance(value, str | Path):
             continue
         name = os.path.expanduser(value)  # noqa: PTH111 - any text may arrive; os.path takes it
         if os.path.exists(name):  # noqa: PTH110

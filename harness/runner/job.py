@@ -9,7 +9,7 @@ from harness.datasets import Dataset, open_dataset
 from harness.errors import HarnessError
 from harness.protocol import Context, Example, System
 from harness.registry import options as system_options
-from harness.registry.lookup import FoundSystem, find_system
+from harness.registry.lookup import FoundSystem, find_system, label_of
 from harness.runner import human
 from harness.runner.calls import seed_libraries
 from harness.runner.fingerprints import option_files
@@ -66,13 +66,15 @@ class Job:
         return self.dataset.split("train"), valid
 
 
-def prepare(request: Request) -> Job:
+def prepare(request: Request, needs_weights: bool = True) -> Job:
     """Look up everything that the request names, and refuse what is wrong with it."""
-    source = trained = None
+    source = None
     if request.from_run:
-        source = SavedModel.behind(RunFolder(request.from_run))
-        trained = Plan.read(source.run)
-        request = _inherit(request, Plan.read(RunFolder(request.from_run)))
+        run = RunFolder(request.from_run)
+        plan = Plan.read(run)
+        if needs_weights or plan.training_data or plan.from_weights:
+            source = SavedModel.behind(run)
+        request = _inherit(request, plan)
     if request.system is None:
         raise HarnessError("give --system NAME; `harness list systems` shows what is installed")
     found = find_system(request.system)
@@ -85,8 +87,8 @@ def prepare(request: Request) -> Job:
     )
     values = {**found.spec.presets.get(str(request.preset), {}), **request.options}
     options = system_options.build(found.spec.name, found.spec.options, values)
-    if source and trained:
-        _require_same_training(source.run, trained, found, options)
+    if source:
+        _require_same_training(source.run, found, options)
     whole_split = dataset.split(str(request.split))
     examples = select(whole_split, request.limit, found.spec == human.SPEC)
     return Job(request, found, options, dataset, whole_split, examples, source)
@@ -120,27 +122,29 @@ def _default_name(found: FoundSystem, request: Request) -> str:
 def _inherit(request: Request, source: Plan) -> Request:
     """With `--from`, the flags that are not given are the source run's."""
     stored = source.request
+    if source.address is None:
+        raise HarnessError(f"{request.from_run} holds replies that were made elsewhere")
     if request.preset not in (None, stored["preset"]):
         raise HarnessError(f"{request.from_run} was trained with --preset {stored['preset']}")
     inherited = {key: stored[key] for key in ("system", "preset", "seed", "name")}
     if request.dataset is None:
         inherited |= {"dataset": stored["dataset"], "split": stored["split"]}
-    same_system = find_system(request.system or source.address).address == source.address
-    if not same_system:
-        raise HarnessError(f"{request.from_run} holds the weights of {source.address}")
+    # The same class in another place will do: its file may have moved with the run.
+    if request.system is not None and find_system(request.system).label != label_of(source.address):
+        raise HarnessError(f"{request.from_run} is a run of {source.address}")
     return request.over({**inherited, "options": source.options, "scoring": {}})
 
 
-def _require_same_training(run: RunFolder, trained: Plan, found: FoundSystem, options: Any) -> None:
-    free = found.spec.generation_options
-    fixed = {key: value for key, value in trained.options.items() if key not in free}
-    changes = list(option_changes(fixed, system_options.as_json(options)))
-    # A file that only training read may be gone by now, but not be another.
-    files = option_files(options, run.path)
-    read = {key: digest for key, digest in trained.option_files.items() if key in fixed}
-    changes += file_changes({key: read[key] for key in read if key in files}, files)
+def _require_same_training(run: RunFolder, found: FoundSystem, options: Any) -> None:
+    trained = Plan.read(run)
+    free = {*found.spec.generation_options, *system_options.without_effect(found.spec.options)}
+    changes = list(option_changes(trained.options, system_options.as_json(options), free))
+    # A file that only training read may be gone by now, but may not be another.
+    files = {key: digest for key, digest in option_files(options).items() if key not in free}
+    read = {key: digest for key, digest in trained.option_files.items() if key in files}
+    changes += file_changes(read, files)
     if changes:
         raise HarnessError(
             f"the weights in {run.path} were trained otherwise: {'; '.join(changes)}. "
-            f"Options that may change with --from: {', '.join(free) or 'none'}."
+            f"Options that may change with --from: {', '.join(sorted(free)) or 'none'}."
         )

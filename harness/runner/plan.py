@@ -1,6 +1,6 @@
 """`run.json`: what a run is made of, written before any work, and checked on resuming."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
@@ -62,9 +62,9 @@ class Plan:
         """Store the plan in its folder."""
         write_record(folder.plan, asdict(self))
 
-    def require_same(self, earlier: "Plan", folder: RunFolder) -> None:
-        """Refuse to build on work that was done under another plan."""
-        changes = list(self._changes(earlier))
+    def require_same(self, earlier: "Plan", folder: RunFolder, free: Container[str]) -> None:
+        """Refuse to build on work done under another plan. Options in `free` may differ."""
+        changes = list(self._changes(earlier, free))
         # Mending a system that crashed before it saved anything leaves nothing stale.
         if self.version != earlier.version and folder.holds_work():
             changes.append(f"the system's code was {earlier.version} and is {self.version}")
@@ -75,22 +75,24 @@ class Plan:
                 f"Restore that, or start a new run in another folder.{weights}"
             )
 
-    def _changes(self, earlier: "Plan") -> Iterator[str]:
+    def _changes(self, earlier: "Plan", free: Container[str]) -> Iterator[str]:
         for name, what in _MUST_MATCH.items():
             if getattr(earlier, name) != getattr(self, name):
                 yield f"{what} was {getattr(earlier, name)} and is {getattr(self, name)}"
         if earlier.address == self.address:
-            yield from option_changes(earlier.options, self.options)
+            yield from option_changes(earlier.options, self.options, free)
             yield from file_changes(earlier.option_files, self.option_files)
         for name, what in _HASHES.items():
             if getattr(earlier, name) != getattr(self, name):
                 yield f"{what} changed"
 
 
-def option_changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
+def option_changes(
+    before: Mapping[str, Any], now: Mapping[str, Any], free: Container[str]
+) -> Iterator[str]:
     """A phrase for each option whose value differs."""
     for key, value in before.items():
-        if key in now and now[key] != value:
+        if key not in free and key in now and now[key] != value:
             yield f"the option {key} was {value!r} and is {now[key]!r}"
 
 

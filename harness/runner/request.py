@@ -52,7 +52,7 @@ class Request:
             **{name: value for name, value in stored.items() if name in names},
         )
 
-    def command(self) -> str:
+    def command(self, verb: str = "run") -> str:
         """The command that makes this run afresh, wherever it is to be written."""
         metrics = self.scoring.get("metrics")
         flags = {
@@ -73,7 +73,7 @@ class Request:
             "--no-clean": self.scoring.get("clean") is False,
             "--no-intervals": self.scoring.get("intervals") is False,
         }
-        words = ["harness", "run"]
+        words = ["harness", verb]
         for flag, value in flags.items():
             if value is not None:
                 words += [f"{flag}={value}"] if str(value).startswith("-") else [flag, str(value)]

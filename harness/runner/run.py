@@ -12,7 +12,7 @@ from harness import metrics
 from harness.datasets import count_overlap, data_hash, prompt_hash
 from harness.errors import HarnessError
 from harness.protocol import Context, GivesLikelihoods, System, Trainable
-from harness.registry.options import as_json
+from harness.registry.options import as_json, without_effect
 from harness.runner import hardware, progress, scoring, summary, training
 from harness.runner.calls import ask_likelihoods, ask_replies
 from harness.runner.fingerprints import option_files
@@ -77,7 +77,7 @@ class _Run:
 
     def __init__(self, job: Job, folder: RunFolder, team: Team, context: Context) -> None:
         self.job, self.folder, self.team, self.context = job, folder, team, context
-        self.has_answers = any(example.references for example in job.examples)
+        self.has_answers = all(example.references for example in job.examples)
         self.settings = scoring.settings_for(job.dataset, job.request.scoring)
         self.scorer = None
         if job.request.score is not False and self.has_answers:
@@ -110,7 +110,7 @@ class _Run:
         plan = self._plan(command)
         if self.folder.plan.exists():
             earlier = Plan.read(self.folder)
-            plan.require_same(earlier, self.folder)
+            plan.require_same(earlier, self.folder, without_effect(self.job.found.spec.options))
             kept = ("chunk_size", "weights", "option_files")
             plan = replace(plan, **{name: getattr(earlier, name) for name in kept})
             log.info("Resuming %s", self.folder.path)

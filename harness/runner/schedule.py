@@ -8,6 +8,7 @@ from typing import Any
 from harness.errors import HarnessError
 from harness.protocol import Example
 
+BATCH_OPTION = "generation_batch_size"  # of a system that makes its own batches
 DEFAULT_CHUNK_SIZE = 64
 BATCHES_PER_CHUNK = 8  # enough for a system to sort by length and waste little on padding
 
@@ -16,7 +17,7 @@ Chunk = list[Example]
 
 def chunk_size(system: object, options: Any) -> int:
     """The most prompts that one call to `generate` is given."""
-    batch_size = getattr(options, "generation_batch_size", None)
+    batch_size = getattr(options, BATCH_OPTION, None)
     usual = BATCHES_PER_CHUNK * batch_size if batch_size else DEFAULT_CHUNK_SIZE
     size = getattr(system, "chunk_size", usual)
     if not isinstance(size, int) or size < 1:

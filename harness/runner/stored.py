@@ -75,7 +75,7 @@ class StoredRun:
 
     def score(self, flags: Mapping[str, Any] | None = None) -> tuple[dict[str, Any], "Scores"]:
         """Score the saved replies. Only a run that has no scores yet is changed on disk."""
-        if not any(example.references for example in self.examples):
+        if not all(example.references for example in self.examples):
             raise HarnessError(f"cannot score {self.folder.path}: {self.dataset.why_no_references}")
         settings = self.settings(flags or {})
         scorer = metrics.Scorer(self.examples, settings)

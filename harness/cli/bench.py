@@ -1,0 +1,45 @@
+"""`harness bench`."""
+
+import argparse
+import json
+import sys
+
+from harness.cli import scoring_flags, system_flags
+from harness.trials import bench
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--system", metavar="S", help=system_flags.SYSTEM_HELP)
+    system_flags.add_system_flags(parser)
+    add(
+        "--batch-sizes",
+        type=whole_numbers,
+        default=bench.BATCH_SIZES,
+        metavar="A,B",
+        help=f"default: {','.join(map(str, bench.BATCH_SIZES))}; latency is measured at 1",
+    )
+    add(
+        "--limit",
+        type=int,
+        metavar="N",
+        help=f"prompts to time (default: {bench.LEAST_PROMPTS}, or two of the largest batches)",
+    )
+    add("--save", action="store_true", help="keep the result in the --from run, for leaderboards")
+    scoring_flags.add_output_flags(parser)
+
+
+def whole_numbers(text: str) -> list[int]:
+    """argparse names this function in its message when it fails."""
+    return [int(part) for part in text.split(",")]
+
+
+def main(args: argparse.Namespace) -> None:
+    with system_flags.running_a_system():
+        result = bench.bench(system_flags.request_from(args), args.batch_sizes, args.save)
+    if args.json:
+        print(json.dumps(result, indent=2))
+        return
+    notes = sys.stdout if args.format == "plain" else sys.stderr
+    print(bench.circumstances(result), end="\n\n", file=notes)
+    print(bench.table(result, args.format))

@@ -1,0 +1,37 @@
+"""`harness check`."""
+
+import argparse
+import json
+import sys
+import textwrap
+
+from harness.cli import system_flags
+from harness.tables import one_line
+from harness.trials.check import PROMPTS, Finding, check
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("system", metavar="S", nargs="?", help=system_flags.SYSTEM_HELP)
+    system_flags.add_system_flags(parser)
+    parser.add_argument("--limit", type=int, metavar="N", help=f"prompts (default: {PROMPTS})")
+    parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
+
+
+def main(args: argparse.Namespace) -> int:
+    findings, results = [], sys.stdout
+    with system_flags.running_a_system():
+        for finding in check(system_flags.request_from(args)):
+            findings.append(finding)
+            if not args.json:
+                print(_lines(finding), file=results, flush=True)
+    if args.json:
+        print(json.dumps([finding._asdict() for finding in findings], indent=2))
+    return int(any(finding.status == "failed" for finding in findings))
+
+
+def _lines(finding: Finding) -> str:
+    status = finding.status.upper() if finding.status == "failed" else finding.status
+    text = f"{status:<9}{finding.check}{': ' * bool(finding.detail)}{one_line(finding.detail)}"
+    return textwrap.fill(
+        text, 100, subsequent_indent=" " * 9, break_long_words=False, break_on_hyphens=False
+    )

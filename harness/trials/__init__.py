@@ -1,0 +1,1 @@
+"""Trying a system out without making a run: `harness check` and `harness bench`."""

@@ -1,0 +1,70 @@
+"""New instances of one system, all with the same weights, and a scratch folder to keep them in."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+
+from harness.errors import HarnessError
+from harness.protocol import Context, Example, System, Trainable
+from harness.runner import progress
+from harness.runner.calls import Answers, ask_replies, seed_libraries
+from harness.runner.job import Job
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Workshop:
+    """`weights` are those of `--from`, or those that `save` was last called for."""
+
+    job: Job
+    context: Context
+    scratch: Path
+    weights: Path | None
+
+    def fresh(self, seed: int | None = None) -> System:
+        """An instance that has answered nothing yet."""
+        system = self.job.construct(self._context(seed))
+        if self.weights and isinstance(system, Trainable):
+            system.load(self.weights)
+        return system
+
+    def fit(self, system: Trainable, train: Sequence[Example], valid: Sequence[Example]) -> None:
+        """Train from the start."""
+        log.info("Training %s on %d examples; --from RUN skips this.", self.job.name, len(train))
+        seed_libraries(self.context.seed)
+        system.fit(train, valid, replace(self.context, checkpoint_dir=self.new_folder()))
+
+    def save(self, system: Trainable) -> None:
+        """Keep this system's weights for the instances to come."""
+        self.weights = self.new_folder()
+        system.save(self.weights)
+
+    def new_folder(self) -> Path:
+        """An empty folder that goes when the workshop closes."""
+        return Path(mkdtemp(dir=self.scratch))
+
+    def _context(self, seed: int | None) -> Context:
+        seed = self.context.seed if seed is None else seed
+        return replace(self.context, seed=seed, checkpoint_dir=self.new_folder())
+
+
+@contextmanager
+def opened(job: Job) -> Iterator[Workshop]:
+    """A workshop for the job's system."""
+    if job.is_human:
+        raise HarnessError("human is a held-out reference, not a system that can be tried out")
+    with TemporaryDirectory(prefix="harness-") as scratch, progress.reporting() as report:
+        context = Context(job.seed, job.request.device or "auto", None, report)
+        yield Workshop(job, context, Path(scratch), job.source.weights if job.source else None)
+
+
+def answer_all(system: System, examples: Sequence[Example], seed: int) -> Answers:
+    """One call, in which no prompt may fail."""
+    answers = ask_replies(system, examples, seed)
+    for example_id, reason in answers.failures.items():
+        raise HarnessError(f"the prompt {example_id!r} got no reply: {reason}")
+    return answers
