@@ -45,7 +45,7 @@ def given_settings(args: argparse.Namespace) -> dict[str, object]:
 
 def settings_from(args: argparse.Namespace) -> Settings:
     """The defaults, changed by the flags."""
-    return Settings(**given_settings(args))  # type: ignore[arg-type]
+    return Settings.of(given_settings(args))
 
 
 def add_output_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,7 +1,8 @@
 """What a metric is called and where its code lives, and the settings of a scoring."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
 
 from harness.errors import HarnessError
 
@@ -35,6 +36,15 @@ class Settings:
     def __post_init__(self) -> None:
         names = self.metrics.split(",") if isinstance(self.metrics, str) else self.metrics
         object.__setattr__(self, "metrics", tuple(n.strip() for n in names if n.strip()))
+        object.__setattr__(self, "vectors", str(self.vectors))
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Settings":
+        """From a caller's keywords, refusing unknown ones by name."""
+        known = [each.name for each in fields(cls)]
+        if unknown := values.keys() - known:
+            raise HarnessError(f"unknown setting {min(unknown)!r}. There are {', '.join(known)}")
+        return cls(**values)
 
 
 def _family(

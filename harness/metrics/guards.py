@@ -40,7 +40,9 @@ def check_survives_cleaning(texts: Sequence[str], what: str) -> None:
         f"DSTC7's cleaning keeps no letters but a-z, and so erases most of {len(erased):,} of the "
         f"{len(texts):,} {what}, such as {erased[0][:40]!r}"
     )
-    if len(erased) > MAX_ERASED_SHARE * len(texts):
+    # Counting letters too keeps one ¯\_(ツ)_/¯ from stopping a handful of English replies.
+    many_letters = _letters("".join(erased)) > _NOTABLE_SHARE * _letters("".join(texts))
+    if len(erased) > MAX_ERASED_SHARE * len(texts) and many_letters:
         raise HarnessError(
             f"{problem}. Score with --no-clean (clean=False in Python; for dstc, leave out -c)."
         )
@@ -48,4 +50,8 @@ def check_survives_cleaning(texts: Sequence[str], what: str) -> None:
 
 
 def _loses_most_letters(text: str) -> bool:
-    return 2 * len(_KEPT_LETTER.findall(text)) < sum(map(str.isalpha, text))
+    return 2 * len(_KEPT_LETTER.findall(text)) < _letters(text)
+
+
+def _letters(text: str) -> int:
+    return sum(map(str.isalpha, text))

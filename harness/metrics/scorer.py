@@ -10,7 +10,7 @@ from harness.metrics.counts import Counts, number_groups
 from harness.metrics.family import Family, MissingInputError, Output, References, Tally, Texts
 from harness.metrics.plugin import PluginMetric
 from harness.metrics.scores import Scores
-from harness.metrics.signature import sign
+from harness.metrics.signature import sign, with_bases
 from harness.protocol import Example, Likelihood, Reply
 
 
@@ -33,7 +33,8 @@ class Scorer:
             if spec.factory not in self._families:
                 with self._unless_inputs_are_missing(spec):
                     self._add_family(spec, references)
-        self.signature = sign(self.examples, self.settings, self._bases())
+        bases = [family.basis for family in self._families.values()]
+        self.signature = sign(self.examples, self.settings, bases)
 
     @property
     def needs_likelihoods(self) -> bool:
@@ -49,7 +50,7 @@ class Scorer:
         """Score one reply per example. `tokenizer` names the tokens that the likelihoods count."""
         counts = Counts.from_tallies(self.tally(replies, likelihoods, tokenizer), self.groups)
         bases = [recipe.basis for recipe in counts.recipes.values()]
-        return Scores(counts, sign(self.examples, self.settings, bases), self.settings.intervals)
+        return Scores(counts, with_bases(self.signature, bases), self.settings.intervals)
 
     def tally(
         self,
@@ -85,9 +86,6 @@ class Scorer:
             self._families[spec.factory] = code(references, self.settings)
         else:
             self._families[spec.name] = PluginMetric(references, self.settings, spec, code)
-
-    def _bases(self) -> list[str]:
-        return [family.basis for family in self._families.values()]
 
     @contextmanager
     def _unless_inputs_are_missing(self, spec: MetricSpec) -> Iterator[None]:

@@ -21,8 +21,12 @@ def sign(examples: Sequence[Example], settings: Settings, bases: Iterable[str]) 
         "quotes": "straight" if settings.straighten_quotes else "kept",
         "rules": RULES,
     }
-    base = "|".join(f"{key}:{value}" for key, value in parts.items())
-    return _SEPARATOR.join([base, *sorted(set(bases) - {""})])
+    return with_bases("|".join(f"{key}:{value}" for key, value in parts.items()), bases)
+
+
+def with_bases(signature: str, bases: Iterable[str]) -> str:
+    """The signature's base, followed by what these metrics depend on."""
+    return _SEPARATOR.join([base_signature(signature), *sorted(set(bases) - {""})])
 
 
 def base_signature(signature: str) -> str:

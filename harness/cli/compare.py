@@ -1,0 +1,29 @@
+"""`harness compare`."""
+
+import argparse
+import json
+
+from harness.cli.score import add_inputs, request_from
+from harness.cli.scoring_flags import add_output_flags, add_scoring_flags
+from harness.evaluation.comparison import compare_all, require_several
+from harness.evaluation.report import comparison_table
+from harness.evaluation.sources import score_all
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "The first system is the baseline: each difference is another's score minus its."
+    )
+    add_inputs(parser)
+    parser.add_argument("--all-pairs", action="store_true", help="compare every two systems")
+    add_scoring_flags(parser, intervals=False)
+    add_output_flags(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    require_several(len(args.paths))
+    comparisons = compare_all(score_all(request_from(args)), args.all_pairs)
+    if args.json:
+        print(json.dumps([comparison.to_json() for comparison in comparisons], indent=2))
+    else:
+        print(comparison_table(comparisons, args.format))

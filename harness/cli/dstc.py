@@ -1,0 +1,82 @@
+"""`harness dstc`: the flags and the output of DSTC7's dstc.py."""
+
+import argparse
+import json
+import logging
+from pathlib import Path
+
+from harness.datasets import dstc7_files
+from harness.errors import HarnessError
+from harness.evaluation import dstc
+from harness.files import write_atomically
+
+_OFFICIAL_KEYS = Path("keys/test.2k.txt")
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("submitted", help="a .txt file, a folder of them, or `all` for those in the teams file")
+    add("-c", "--clean", action="store_true", help="clean the texts, as the official results do")
+    add("-n", "--n_lines", type=int, default=-1, help="score only the first N keys (default: all)")
+    add("-r", "--n_refs", type=int, default=dstc7_files.N_REFS, help="slots (default: %(default)s)")
+    add(
+        "-v",
+        "--vshuman",
+        type=int,
+        default=dstc7_files.HUMAN_CELL,
+        help="the reference to hold out, from 0, or -1 for none (default: %(default)s)",
+    )
+    add("-g", "--refs", type=Path, default="dstc/test.refs", help="default: %(default)s")
+    add("-k", "--keys", type=Path, help=f"default: {_OFFICIAL_KEYS}, or else the official list")
+    add("-i", "--teams", type=Path, default="dstc/teams.txt", help="default: %(default)s")
+    add("-o", "--report", type=Path, help="where to write the report on a folder or on `all`")
+    add("--allow-missing", action="store_true", help="leave out keys that a submission lacks")
+    add("--json", action="store_true", help="print JSON and nothing else")
+
+
+def main(args: argparse.Namespace) -> None:
+    of_teams = args.submitted in ("all", "*")
+    names = (
+        dstc.submissions_of_teams(args.teams) if of_teams else dstc.submissions_in(args.submitted)
+    )
+    protocol = _protocol(args)
+    report = None
+    if not args.submitted.endswith(".txt"):
+        folder = Path(dstc.TEAMS_FOLDER if of_teams else args.submitted)
+        report = args.report or folder / f"report_ref{args.n_refs}{'_cleaned' * args.clean}.tsv"
+        inputs = [protocol.refs, protocol.keys, args.teams, *map(Path, names)]
+        if report.resolve() in map(Path.resolve, inputs):
+            raise HarnessError(f"the report would overwrite {report}, which is an input")
+
+    rows = []
+    for row in dstc.score_submissions(names, protocol):
+        rows.append(row)
+        if not args.json:
+            print(f"evaluating {row.fname}")
+    if args.json:
+        print(json.dumps(list(map(_as_json, rows)), indent=2))
+    elif not report:
+        print(dstc.printout(rows[0]))
+    log.info("Signature: %s", rows[0].signature)
+    if report:
+        write_atomically(report, dstc.report(rows))
+        log.info("report saved to: %s", report)
+
+
+def _protocol(args: argparse.Namespace) -> dstc.Protocol:
+    if not args.refs.exists():  # before the keys are fetched for nothing
+        raise HarnessError(f"there is no reference file {args.refs}. Name it with -g.")
+    keys = args.keys or (_OFFICIAL_KEYS if _OFFICIAL_KEYS.exists() else dstc7_files.official_keys())
+    return dstc.Protocol(
+        args.refs, keys, args.clean, args.n_lines, args.n_refs, args.vshuman, args.allow_missing
+    )
+
+
+def _as_json(row: dstc.Row) -> dict[str, object]:
+    scores = {
+        name: {"value": value, "low": None, "high": None} for name, value in row.values.items()
+    }
+    about = {"name": row.fname, "n": row.n_lines, "partial": row.partial}
+    return about | {"scores": scores, "signature": row.signature}

@@ -1,0 +1,1 @@
+"""What `harness score`, `compare`, `dstc` and `correlate` do: read inputs, score them, report."""

@@ -1,0 +1,87 @@
+"""`harness.score` and `harness.compare`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from harness.datasets import data_hash
+from harness.errors import HarnessError
+from harness.evaluation.aligned import as_list, as_texts, examples_from
+from harness.evaluation.comparison import Comparison, compare_all, require_several
+from harness.evaluation.sources import Request, blaming, describe, score_all
+from harness.metrics import Scorer, Scores, Settings
+
+Texts = Iterable[str]
+
+
+def score(
+    hypotheses: Texts,
+    references: Iterable[Texts],
+    *,
+    groups: Iterable[object] | None = None,
+    gold_facts: Iterable[Texts] | None = None,
+    **settings: Any,
+) -> Scores:
+    """Map metric names to scores, each with `.value`, `.low` and `.high`.
+
+    `references` has one list of references per hypothesis, and so has `gold_facts`, which
+    `knowledge_f1` needs. `groups` names each hypothesis's conversation, for the intervals.
+    `settings` are fields of `harness.metrics.Settings`, such as `metrics` and `clean`.
+    """
+    replies, references = as_texts(hypotheses, "hypotheses"), as_list(references, "references")
+    _require_aligned(replies, references)
+    examples = examples_from(references, groups, gold_facts)
+    return Scorer(examples, Settings.of(settings)).score(replies)
+
+
+def compare(
+    systems: Mapping[str, Texts] | Sequence[Texts] | Sequence[str | PathLike[str]],
+    references: Iterable[Texts] | None = None,
+    *,
+    groups: Iterable[object] | None = None,
+    gold_facts: Iterable[Texts] | None = None,
+    dataset: str | PathLike[str] | None = None,
+    split: str | None = None,
+    all_pairs: bool = False,
+    **settings: Any,
+) -> list[Comparison]:
+    """Each later system minus the first, or with `all_pairs` minus every earlier one.
+
+    With `references`, each system is a list of hypotheses, as for `score`. Without, each is the
+    path of a run folder, or of keyed replies to `dataset`.
+    """
+    chosen = Settings.of(settings)
+    if references is None:
+        paths = as_list(systems, "without references, systems")
+        if not all(isinstance(path, str | PathLike) for path in paths):
+            raise HarnessError("without references, each system must be the path of its replies")
+        require_several(len(paths))
+        address = None if dataset is None else str(dataset)
+        request = Request(list(map(Path, paths)), dataset=address, split=split, flags=settings)
+        return compare_all(score_all(request), all_pairs)
+    if dataset is not None:
+        raise HarnessError("give references or a dataset, not both")
+
+    references = as_list(references, "references")
+    if isinstance(systems, Mapping):
+        named = dict(systems)
+    else:
+        named = {f"system {n}": texts for n, texts in enumerate(as_list(systems, "systems"), 1)}
+    replies = {name: as_texts(texts, f"the hypotheses of {name}") for name, texts in named.items()}
+    for texts in replies.values():
+        _require_aligned(texts, references)
+    scorer = Scorer(examples_from(references, groups, gold_facts), chosen)
+    digest, scored = data_hash(scorer.examples), []
+    for name, texts in replies.items():
+        with blaming(name):
+            scored.append(describe(name, digest, scorer, scorer.score(texts)))
+    return compare_all(scored, all_pairs)
+
+
+def _require_aligned(hypotheses: Sequence[str], references: Sequence[object]) -> None:
+    if len(hypotheses) != len(references):
+        raise HarnessError(
+            f"{len(hypotheses)} hypotheses, but {len(references)} lists of references. Give one "
+            "list per hypothesis; sacrebleu's layout turns into that with zip(*references)."
+        )

@@ -1,0 +1,141 @@
+"""DSTC7's own protocol: keyed submissions, six reference slots, and the official layouts."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import tables
+from harness.datasets import dstc7_files
+from harness.errors import HarnessError
+from harness.evaluation.keyed import answered
+from harness.evaluation.sources import blaming
+from harness.files import read_lines
+from harness.metrics import DSTC7_SIXTEEN, Scorer, Settings
+from harness.protocol import Example
+
+TEAMS_FOLDER = "dstc"
+_NEVER_CUT = ("meteor", "div1", "div2")  # the official -n does not reach these
+_CUT = tuple(name for name in DSTC7_SIXTEEN if name not in _NEVER_CUT)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """The official script's options."""
+
+    refs: Path
+    keys: Path
+    clean: bool = False
+    n_lines: int = -1  # negative for all
+    n_refs: int = dstc7_files.N_REFS
+    vshuman: int = dstc7_files.HUMAN_CELL
+    allow_missing: bool = False
+
+
+class Row(NamedTuple):
+    """One submission's numbers, NIST and BLEU rounded as the official script has them."""
+
+    fname: str
+    n_lines: int
+    values: dict[str, float]
+    partial: bool
+    signature: str
+
+
+def score_submissions(names: Sequence[str], protocol: Protocol) -> Iterator[Row]:
+    """A row for each file. All are read and checked before the first is scored."""
+    if protocol.n_refs < 1:
+        raise HarnessError(f"--n_refs must be at least 1, not {protocol.n_refs}")
+    keys = dict.fromkeys(sorted(dstc7_files.read_keys(protocol.keys)))
+    submissions = [_read(name, keys, protocol) for name in names]
+    scored_keys = sorted({key for replies in submissions for key in replies})
+    slots = dstc7_files.read_slots(protocol.refs, scored_keys, protocol.n_refs, protocol.vshuman)
+    settings = Settings(DSTC7_SIXTEEN, protocol.clean, straighten_quotes=False, intervals=False)
+    if protocol.n_lines > 0:
+        log.warning("As in the official script, METEOR and diversity ignore --n_lines.")
+
+    @lru_cache(maxsize=2)
+    def scorer(segments: tuple[str, ...], metrics: tuple[str, ...]) -> Scorer:
+        examples = [Example(key, (), (), "", slots[key]) for key in segments]
+        with blaming(protocol.refs):
+            return Scorer(examples, replace(settings, metrics=metrics))
+
+    for name, replies in zip(names, submissions, strict=True):
+        segments, values = tuple(replies), {}
+        first = segments[: protocol.n_lines] if protocol.n_lines > 0 else segments
+        parts = {first: _CUT, segments: _NEVER_CUT} if first != segments else {first: DSTC7_SIXTEEN}
+        for part, metrics in parts.items():
+            prepared = scorer(part, metrics)
+            with blaming(name):
+                values |= prepared.score([replies[key] for key in part]).counts.values()
+        signature = f"{prepared.signature}|vshuman:{protocol.vshuman}|n_lines:{protocol.n_lines}"
+        yield Row(name, len(first), _as_official(values), len(first) < len(keys), signature)
+
+
+def _read(name: str, keys: dict[str, None], protocol: Protocol) -> dict[str, str]:
+    replies = dstc7_files.read_submission(Path(name), keys)
+    segments = answered(keys, replies, name, protocol.allow_missing)
+    if protocol.n_lines == 0 or protocol.n_lines > len(segments):
+        raise HarnessError(
+            f"--n_lines must be from 1 to the {len(segments):,} keys that {name} answers, or "
+            f"negative for all, not {protocol.n_lines}"
+        )
+    return {key: replies[key] for key in segments}
+
+
+def _as_official(values: dict[str, float]) -> dict[str, float]:
+    return {
+        name: round(values[name], 4) if name.startswith(("nist", "bleu")) else values[name]
+        for name in DSTC7_SIXTEEN
+    }
+
+
+def submissions_in(name: str) -> list[str]:
+    """A .txt file itself, or those directly inside a folder, sorted by name."""
+    if name.endswith(".txt"):
+        return [name]
+    if not Path(name).is_dir():
+        raise HarnessError(f"{name} is neither a folder nor a submission whose name ends in .txt")
+    files = sorted(path.name for path in Path(name).glob("*.txt") if path.is_file())
+    if not files:
+        raise HarnessError(f"{name} holds no .txt file")
+    return [f"{name}/{file}" for file in files]
+
+
+def submissions_of_teams(teams: Path) -> list[str]:
+    """Those of each file or folder that the teams file names."""
+    entries = [line.strip() for line in read_lines(teams) if line.strip()]
+    if not entries:
+        raise HarnessError(f"{teams} names no team")
+    return [name for entry in entries for name in submissions_in(f"{TEAMS_FOLDER}/{entry}")]
+
+
+def printout(row: Row) -> str:
+    """The seven lines that the official script prints for one file."""
+
+    def listed(prefix: str) -> list[float]:
+        return [value for name, value in row.values.items() if name.startswith(prefix)]
+
+    lines = {
+        "n_lines": row.n_lines,
+        "NIST": listed("nist"),
+        "BLEU": listed("bleu"),
+        "METEOR": row.values["meteor"],
+        "entropy": listed("entropy"),
+        "diversity": listed("div"),
+        "avg_len": row.values["avg_len"],
+    }
+    return "\n".join(f"{label} = {value}" for label, value in lines.items())
+
+
+def report(rows: Sequence[Row]) -> str:
+    """The official tab-separated report."""
+    lines = [["fname", "n_lines", *DSTC7_SIXTEEN]]
+    for row in rows:
+        fname = tables.escape_spreadsheet(tables.one_line(row.fname))
+        lines.append([fname, str(row.n_lines), *map(str, row.values.values())])
+    return "".join("\t".join(cells) + "\n" for cells in lines)

@@ -1,0 +1,162 @@
+"""Scoring whatever `score` and `compare` are given: text files, keyed replies or run folders."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harness.datasets import data_hash, open_dataset
+from harness.errors import HarnessError
+from harness.evaluation.aligned import AlignedFiles
+from harness.evaluation.keyed import answered, read_replies
+from harness.metrics import Scorer, Scores, Settings
+from harness.protocol import Example
+
+RESULT_FORMAT = 1
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to score and against what."""
+
+    paths: Sequence[Path]
+    references: Sequence[Path] = ()
+    groups: Path | None = None
+    dataset: str | None = None
+    split: str | None = None
+    allow_missing: bool = False
+    flags: Mapping[str, Any] = field(default_factory=dict)  # fields of `Settings`
+    name: str | None = None
+    out: Path | None = None
+    command: str = ""  # recorded in `out`
+
+
+class Scored(NamedTuple):
+    """One input's result, as `--json` prints it, and its scores with their counts."""
+
+    result: dict[str, Any]
+    scores: Scores
+
+
+def score_all(request: Request) -> list[Scored]:
+    """One result per path, in order."""
+    _check(request)
+    files = [path for path in request.paths if not path.is_dir()]
+    score_files = _score_texts if request.references else _score_keyed
+    from_files = iter(score_files(files, request) if files else ())
+    scored = [_score_run(p, request) if p.is_dir() else next(from_files) for p in request.paths]
+    # Two inputs of one name, such as a/test.txt and b/test.txt, go by their paths.
+    uses = Counter(each.result["name"] for each in scored)
+    for path, each in zip(request.paths, scored, strict=True):
+        if uses[each.result["name"]] > 1:
+            each.result["name"] = str(path)
+    return scored
+
+
+def describe(name: str, digest: str, scorer: Scorer, scores: Scores, **more: object) -> Scored:
+    """The result of replies that have no run folder."""
+    result = {
+        "format": RESULT_FORMAT,
+        "name": name,
+        "data_hash": digest,
+        "n": len(scorer.examples),
+        "conversations": scores.counts.conversations,
+        "partial": False,
+        **more,
+        "scores": scores.to_json(),
+        "signature": scores.signature,
+        "scoring": asdict(scorer.settings),
+    }
+    return Scored(result, scores)
+
+
+def _check(request: Request) -> None:
+    for path in request.paths:
+        if not path.exists():
+            raise HarnessError(f"cannot read {path}: No such file or directory")
+        if path.is_dir() and request.references:
+            raise HarnessError(f"{path} is a folder. A run folder is scored without --refs.")
+        if not (path.is_dir() or request.references or request.dataset):
+            raise HarnessError(
+                f"what is {path} to be scored against? Add --refs for plain text, or --dataset "
+                "for JSON Lines."
+            )
+    one_file = len(request.paths) == 1 and not request.paths[0].is_dir()
+    for mistake, message in (
+        (request.references and request.dataset, "give --refs or --dataset, not both"),
+        (request.groups and not request.references, "--groups goes with --refs"),
+        (request.split and not request.dataset, "--split goes with --dataset"),
+        (request.name and not one_file, "--name labels a single file of replies"),
+        (request.out and not (one_file and request.dataset), "--out needs one file and --dataset"),
+    ):
+        if mistake:
+            raise HarnessError(message)
+
+
+@contextmanager
+def blaming(source: object) -> Iterator[None]:
+    """Name the input in whatever stops its scoring."""
+    try:
+        yield
+    except HarnessError as error:
+        raise HarnessError(f"{source}: {error}") from error
+
+
+def _score_texts(paths: Sequence[Path], request: Request) -> Iterator[Scored]:
+    files = AlignedFiles(request.references, request.groups)
+    systems = [files.read(path) for path in paths]
+    scorer, digest = Scorer(files.examples, Settings(**request.flags)), data_hash(files.examples)
+    for path, replies in zip(paths, systems, strict=True):
+        with blaming(path):
+            scores = scorer.score(replies)
+        yield describe(request.name or path.stem, digest, scorer, scores)
+
+
+def _score_keyed(paths: Sequence[Path], request: Request) -> Iterator[Scored]:
+    from harness.runner.scoring import settings_for
+    from harness.runner.stored import OutsideReplies
+
+    systems = [read_replies(path) for path in paths]
+    dataset = open_dataset(str(request.dataset))
+    split = request.split or dataset.spec.default_split
+    examples = {example.id: example for example in dataset.split(split)}
+    if not all(example.references for example in examples.values()):
+        raise HarnessError(f"cannot score on {dataset.name}/{split}: {dataset.why_no_references}")
+    settings = settings_for(dataset, request.flags)
+
+    @lru_cache(maxsize=1)
+    def prepared(ids: tuple[str, ...]) -> tuple[Scorer, str]:
+        chosen: list[Example] = [examples[key] for key in ids]
+        return Scorer(chosen, settings), data_hash(chosen)
+
+    for path, replies in zip(paths, systems, strict=True):
+        ids = tuple(answered(examples, replies, path, request.allow_missing))
+        if ignored := len(replies) - len(ids):
+            log.warning("%s: ignoring %d ids that %s/%s lacks", path, ignored, dataset.name, split)
+        scorer, digest = prepared(ids)
+        with blaming(path):
+            scores = scorer.score([replies[key] for key in ids])
+        name = request.name or path.stem
+        if request.out:
+            outside = OutsideReplies(name, str(request.dataset), split, replies, request.command)
+            yield Scored(outside.store(request.out, scores, settings), scores)
+        else:
+            partial = len(ids) < len(examples) or dataset.is_partial(split, len(examples))
+            about = {"dataset": dataset.name, "split": split, "synthetic": dataset.spec.synthetic}
+            yield describe(name, digest, scorer, scores, **about, partial=partial)
+
+
+def _score_run(path: Path, request: Request) -> Scored:
+    from harness.runner.stored import StoredRun
+
+    run = StoredRun(path, request.dataset)
+    if request.split not in (None, run.result["split"]):
+        raise HarnessError(f"{path} answered the split {run.result['split']}, not {request.split}")
+    result, scores = run.score(request.flags)
+    return Scored(dict(result), scores)

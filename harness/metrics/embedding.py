@@ -1,0 +1,65 @@
+"""The embedding metrics of Liu et al. 2016."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.metrics.arrays import Array
+from harness.metrics.catalogue import Settings
+from harness.metrics.family import Family, Output, References, Tally, ratio
+from harness.metrics.vectors import load_vectors
+
+_NAMES = ("emb_average", "emb_extrema", "emb_greedy")
+
+
+class _Sentence(NamedTuple):
+    """Vectors of length 1, or 0 where there is no direction."""
+
+    average: Array  # (dimensions,)
+    extrema: Array  # (dimensions,)
+    words: Array  # (distinct tokens, dimensions)
+    shares: Array  # (distinct tokens,): how much of the sentence each one is
+
+
+class Embedding(Family):
+    """emb_average, emb_extrema and emb_greedy. A text without tokens scores 0."""
+
+    def __init__(self, references: References, settings: Settings) -> None:
+        super().__init__(references, settings)
+        self._vectors = load_vectors(settings.vectors)
+        self._rows = self._vectors.rows_of(references.plain)
+        self.basis = f"vectors:{self._vectors.name}"
+
+    def count(self, output: Output) -> dict[str, Tally]:
+        values = np.zeros((len(self.references), len(_NAMES)))
+        starts = self.references.starts
+        for example, rows in enumerate(self._vectors.rows_of(output.texts.plain)):
+            if rows:
+                reply = self._sentence(rows)
+                for pair in range(starts[example], starts[example + 1]):
+                    if self._rows[pair]:
+                        values[pair] = _similarities(reply, self._sentence(self._rows[pair]))
+        return {
+            name: ratio(name, column[self.references.best(column)], basis=self.basis)
+            for name, column in zip(_NAMES, values.T, strict=True)
+        }
+
+    def _sentence(self, rows: list[int]) -> _Sentence:
+        counts = Counter(rows)
+        words = self._vectors.matrix[list(counts)].astype(float)
+        shares = np.array(list(counts.values())) / len(rows)
+        highest, lowest = words.max(axis=0), words.min(axis=0)
+        extrema = np.where(-lowest > highest, lowest, highest)
+        return _Sentence(_unit(shares @ words), _unit(extrema), _unit(words), shares)
+
+
+def _similarities(a: _Sentence, b: _Sentence) -> tuple[float, float, float]:
+    cosines = a.words @ b.words.T
+    greedy = (cosines.max(axis=1) @ a.shares + cosines.max(axis=0) @ b.shares) / 2
+    return float(a.average @ b.average), float(a.extrema @ b.extrema), float(greedy)
+
+
+def _unit(vectors: Array) -> Array:
+    lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors))
+    return np.asarray(vectors / np.maximum(lengths, 1e-300)[..., None])

@@ -1,0 +1,48 @@
+"""sacrebleu's BLEU and chrF with its default settings, on uncleaned text."""
+
+from abc import abstractmethod
+from itertools import pairwise, zip_longest
+from typing import Any, ClassVar
+
+import numpy as np
+import sacrebleu
+from sacrebleu.metrics import BLEU, CHRF
+
+from harness.metrics.catalogue import Settings
+from harness.metrics.family import Family, Output, References, Tally
+
+
+class _Sacre(Family):
+    name: ClassVar[str]
+    columns: ClassVar[list[int]]  # sacrebleu's statistics in the order of our formula
+    basis = f"sacrebleu:{sacrebleu.__version__}"
+
+    def __init__(self, references: References, settings: Settings) -> None:
+        super().__init__(references, settings)
+        rows = [references.plain[start:end] for start, end in pairwise(references.starts)]
+        self._metric = self._make(list(zip_longest(*rows)))  # None is its padding
+
+    @abstractmethod
+    def _make(self, streams: list[Any]) -> BLEU | CHRF: ...
+
+    def count(self, output: Output) -> dict[str, Tally]:
+        # No public method gives the statistics per sentence; its own paired tests call this one.
+        statistics = np.array(self._metric._extract_corpus_statistics(output.texts.plain, None))
+        columns = {f"{self.name}.{n}": statistics[:, n] for n in self.columns}
+        return {self.name: Tally(self.name, columns, self.basis)}
+
+
+class SacreBleu(_Sacre):
+    name = "sacrebleu"
+    columns: ClassVar = [1, 6, 2, 7, 3, 8, 4, 9, 5]
+
+    def _make(self, streams: list[Any]) -> BLEU:
+        return BLEU(references=streams)
+
+
+class Chrf(_Sacre):
+    name = "chrf"
+    columns: ClassVar = list(range(3 * CHRF.CHAR_ORDER))
+
+    def _make(self, streams: list[Any]) -> CHRF:
+        return CHRF(references=streams)
