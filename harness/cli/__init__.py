@@ -39,9 +39,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(command=module.main)
     args = parser.parse_args(argv or ["--help"])
 
-    notes = logging.getLogger("harness")
-    notes.handlers = [logging.StreamHandler()]
-    notes.setLevel(logging.INFO)
+    for package in ("harness", "harness_plugins", "reference_models"):
+        notes = logging.getLogger(package)
+        notes.handlers = [logging.StreamHandler()]
+        notes.setLevel(logging.INFO)
     try:
         return args.command(args) or 0
     except HarnessError as error:

@@ -1,0 +1,5 @@
+"""The systems that train a reference model. Importing this does not import PyTorch."""
+
+from harness_plugins.trained import thesis_specs
+
+SPECS = [*thesis_specs.SPECS]

@@ -1,0 +1,66 @@
+"""The harness's protocol, over any of the reference models."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from harness import Context, Example, Likelihood
+from harness_plugins.model_errors import translated
+from reference_models.devices import pick_device
+from reference_models.model import Model
+from reference_models.training import Setting
+
+ModelT = TypeVar("ModelT", bound=Model[Any])
+UNTRAINED_REPLY_TOKENS = 20
+
+
+def setting_for(context: Context) -> Setting:
+    device = pick_device(context.device)
+    return Setting(device, context.seed, context.checkpoint_dir, context.progress)
+
+
+class Adapter(Generic[ModelT]):
+    """All but `generate`, whose extras differ."""
+
+    def __init__(self, model: ModelT) -> None:
+        self.model = model
+        self.device = model.setting.device
+        self.precision = model.options.precision
+
+    @translated()
+    def fit(
+        self, train: Sequence[Example], valid: Sequence[Example], context: Context
+    ) -> dict[str, Any]:
+        self.model.setting = setting_for(context)
+        stages = self.model.fit(train, valid)
+        return {
+            "parameters": self.model.parameter_count(),
+            "steps": sum(stage.steps for stage in stages.values()),
+            "examples": sum(stage.examples for stage in stages.values()),
+            "stages": {name: asdict(stage) for name, stage in stages.items()},
+        }
+
+    @translated()
+    def prepare_untrained(self, train: Sequence[Example]) -> str:
+        """For timing alone. Such weights do not know when to stop, so the length is fixed."""
+        length = UNTRAINED_REPLY_TOKENS
+        self.model.options = replace(self.model.options, min_tokens=length, max_tokens=length)
+        self.model.initialise(train)
+        self.model.freeze()
+        return f"untrained weights; every reply has {length} tokens"
+
+    def save(self, folder: Path) -> None:
+        self.model.save(folder)
+
+    @translated()
+    def load(self, folder: Path) -> None:
+        self.model.load(folder)
+
+    @property
+    def tokenizer_name(self) -> str:
+        return self.model.tokenizer_name
+
+    @translated()
+    def log_likelihood(self, examples: list[Example]) -> list[Likelihood]:
+        return [Likelihood(*pair) for pair in self.model.log_likelihood(examples)]

@@ -1,0 +1,100 @@
+"""The thesis's systems and DSTC7's trained baseline, with their presets."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from harness.specs import SystemSpec
+from reference_models.thesis import options
+
+# The three Transformers share every setting, so that only their facts differ.
+TRANSFORMER_PRESETS: dict[str, dict[str, Any]] = {
+    "tiny": {
+        "layers": 1,
+        "dropout": 0.0,
+        "steps": 300,
+        "batch_size": 32,
+        "learning_rate": 5e-4,
+        "warmup_steps": 30,
+        "validate_every": 50,
+        "pick": "likeliest",
+    },
+    "small": {
+        "layers": 2,
+        "dropout": 0.1,
+        "steps": 900,
+        "batch_size": 32,
+        "learning_rate": 5e-4,
+        "warmup_steps": 100,
+        "validate_every": 300,
+        "valid_examples": 500,
+    },
+    "paper": {},
+}
+
+LSTM_PRESETS: dict[str, dict[str, Any]] = {
+    "tiny": TRANSFORMER_PRESETS["tiny"] | {"width": 256, "learning_rate": 3e-3},
+    "small": TRANSFORMER_PRESETS["small"] | {"width": 512, "steps": 1200, "learning_rate": 2e-3},
+    "paper": {},
+}
+
+_DSTC7_BASELINE = {
+    "layers": 2,
+    "width": 512,
+    "dropout": 0.5,
+    "label_smoothing": 0.0,
+    "max_words": 32,
+    "keep": "first",
+    "min_words": 1,
+    "beams": 1,
+    "max_tokens": 32,
+    "generation_batch_size": 256,
+    "learning_rate": 1e-3,
+    "warmup_steps": 0,
+    "decay": "none",
+    "batch_size": 100,
+    "epochs": 10,
+}
+SEQ2SEQ_PRESETS: dict[str, dict[str, Any]] = {
+    "tiny": _DSTC7_BASELINE
+    | {"layers": 1, "width": 256, "dropout": 0.0, "learning_rate": 3e-3}
+    | {"steps": 400, "batch_size": 32, "validate_every": 100},
+    "small": _DSTC7_BASELINE | {"steps": 1200, "validate_every": 300, "valid_examples": 500},
+    "paper": _DSTC7_BASELINE,
+}
+
+
+def _spec(
+    name: str, summary: str, kind: type, presets: Mapping[str, Mapping[str, Any]]
+) -> SystemSpec:
+    return SystemSpec(
+        name,
+        summary,
+        "harness_plugins.trained.thesis:ThesisSystem",
+        kind,
+        presets,
+        ("generation_batch_size", "precision", "min_tokens", "max_tokens", "beams", "pick"),
+    )
+
+
+SPECS = [
+    _spec("seq2seq", "DSTC7's GRU baseline; no facts", options.Seq2SeqOptions, SEQ2SEQ_PRESETS),
+    _spec("lstm", "Zhang 2020's LSTM baseline; no facts", options.LstmOptions, LSTM_PRESETS),
+    _spec(
+        "transformer",
+        "Zhang 2020's Transformer baseline; no facts",
+        options.TransformerOptions,
+        TRANSFORMER_PRESETS,
+    ),
+    _spec(
+        "scheme1",
+        "Zhang 2020: a Transformer fused with one BERT vector per fact",
+        options.Scheme1Options,
+        TRANSFORMER_PRESETS,
+    ),
+    _spec(
+        "scheme2",
+        "Zhang 2020: a Transformer fused with BERT vectors of each fact's keywords",
+        options.Scheme2Options,
+        TRANSFORMER_PRESETS,
+    ),
+]

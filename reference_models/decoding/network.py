@@ -1,0 +1,56 @@
+"""What the decoder asks of a network, and what it gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeVar
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Search:
+    end: int  # the token that ends a reply
+    max_tokens: int
+    min_tokens: int = 1
+    beams: int = 1
+    banned: tuple[int, ...] = ()
+
+
+class Hypothesis(NamedTuple):
+    tokens: list[int]  # without the end token
+    log_probability: float | None  # greedy search has no use for it
+
+
+class Cache(Protocol):
+    def follow(self, parents: Tensor) -> None:
+        """Let beam j of example i continue its beam `parents[i, j]`."""
+
+    def keep(self, examples: Sequence[int]) -> None:
+        """Go on with only these examples, in this order."""
+
+
+Input_contra = TypeVar("Input_contra", contravariant=True)
+CacheT = TypeVar("CacheT", bound=Cache)
+
+
+class Network(Protocol[Input_contra, CacheT]):
+    def prefill(self, inputs: Sequence[Input_contra], search: Search) -> tuple[Tensor, CacheT]:
+        """The first token's logits, [batch, 1, vocabulary], and a cache with one beam each."""
+
+    def step(self, tokens: Tensor, cache: CacheT) -> Tensor:
+        """[batch, beams] to the next logits, [batch, beams, vocabulary]."""
+
+
+def survivors(alive: Sequence[bool]) -> list[int]:
+    """The living rows, in the order that moves fewest: the last ones fill the gaps."""
+    count = sum(alive)
+    spare = (row for row in range(count, len(alive)) if alive[row])
+    return [row if alive[row] else next(spare) for row in range(count)]
+
+
+def keep_rows(tensor: Tensor, rows: Sequence[int]) -> Tensor:
+    """`tensor[rows]` for an order from `survivors`, in place, copying only the rows that move."""
+    for place, row in enumerate(rows):
+        if place != row:
+            tensor[place] = tensor[row]
+    return tensor[: len(rows)]

@@ -1,0 +1,99 @@
+"""A stack of blocks that normalise first."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from reference_models.layers.projection import Projection
+
+Attend = Callable[[int, Tensor], Tensor]  # see attention.py
+
+
+@dataclass(frozen=True)
+class StackShape:
+    layers: int
+    width: int
+    heads: int
+    feed_forward: int
+    dropout: float
+    activation: Literal["relu", "gelu"]
+    epsilon: float  # of the layer norms
+
+
+class Block(nn.Module):
+    """Self-attention, attention to a source if there is one, and a feed-forward layer."""
+
+    def __init__(self, shape: StackShape, reads_source: bool) -> None:
+        super().__init__()
+        width = shape.width
+        self.shape = shape
+        self.attention_norm = nn.LayerNorm(width, shape.epsilon)
+        self.attention_in = Projection(width, 3 * width)
+        self.attention_out = Projection(width, width)
+        if reads_source:
+            self.source_norm = nn.LayerNorm(width, shape.epsilon)
+            self.source_query = Projection(width, width)
+            self.source_key_value = Projection(width, 2 * width)
+            self.source_out = Projection(width, width)
+        self.feed_norm = nn.LayerNorm(width, shape.epsilon)
+        self.feed_in = Projection(width, shape.feed_forward)
+        self.feed_out = Projection(shape.feed_forward, width)
+
+    def forward(
+        self,
+        states: Tensor,
+        layer: int,
+        attend: Attend,
+        attend_source: Attend | None,
+        wanted: Tensor | None,
+    ) -> Tensor:
+        """[tokens, width] to the same, or to the `wanted` rows of it."""
+        read = attend(layer, self.attention_in(self.attention_norm(states)))
+        if wanted is not None:
+            states, read = states[wanted], read[wanted]
+        states = states + self._drop(self.attention_out(read))
+        if attend_source is not None:
+            read = attend_source(layer, self.source_query(self.source_norm(states)))
+            states = states + self._drop(self.source_out(read))
+        hidden = self.feed_in(self.feed_norm(states))
+        if self.shape.activation == "gelu":
+            hidden = functional.gelu(hidden, approximate="tanh")
+        else:
+            hidden = self._drop(hidden.relu_())
+        return states + self._drop(self.feed_out(hidden))
+
+    def _drop(self, values: Tensor) -> Tensor:
+        return functional.dropout(values, self.shape.dropout) if self.training else values
+
+
+class Stack(nn.Module):
+    """Input dropout, the blocks, and a last layer norm."""
+
+    def __init__(self, shape: StackShape, reads_source: bool = False) -> None:
+        super().__init__()
+        self.shape = shape
+        self.blocks = nn.ModuleList(Block(shape, reads_source) for _ in range(shape.layers))
+        self.norm = nn.LayerNorm(shape.width, shape.epsilon)
+
+    @property
+    def dropout(self) -> float:
+        """The rate in force: none outside training."""
+        return self.shape.dropout if self.training else 0.0
+
+    def forward(
+        self,
+        states: Tensor,
+        attend: Attend,
+        attend_source: Attend | None = None,
+        wanted: Tensor | None = None,
+    ) -> Tensor:
+        """[tokens, width] to the same. The last block finishes only the `wanted` rows, if given."""
+        states = functional.dropout(states, self.dropout)
+        for layer, block in enumerate(self.blocks):
+            is_last = layer == len(self.blocks) - 1
+            states = block(states, layer, attend, attend_source, wanted if is_last else None)
+        normed: Tensor = self.norm(states)
+        return normed

@@ -1,0 +1,30 @@
+"""Declaring options with their help and their range, without importing PyTorch."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+
+def option(default: Any, help: str, low: float | None = None, high: float | None = None) -> Any:
+    return field(default=default, metadata={"help": help, "low": low, "high": high})
+
+
+@dataclass(frozen=True)
+class GenerationOptions:
+    """What every reference model has. Subclasses get their ranges checked."""
+
+    generation_batch_size: int = option(64, "prompts decoded together", low=1)
+    precision: Literal["fp32", "bf16"] = option("fp32", "of the matrix products in generation")
+    min_tokens: int = option(1, "shortest reply", low=1)
+    max_tokens: int = option(64, "longest reply", low=1)
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            value, low, high = getattr(self, spec.name), spec.metadata["low"], spec.metadata["high"]
+            if low is not None and not value >= low:
+                raise ValueError(f"{spec.name} must be at least {low}, not {value}")
+            if high is not None and not value <= high:
+                raise ValueError(f"{spec.name} must be at most {high}, not {value}")
+        if self.min_tokens > self.max_tokens:
+            raise ValueError(
+                f"min_tokens ({self.min_tokens}) is above max_tokens ({self.max_tokens})"
+            )

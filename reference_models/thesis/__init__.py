@@ -1,0 +1,1 @@
+"""The models of Zhang 2020, and the recurrent baselines that share their data."""

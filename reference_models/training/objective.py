@@ -1,0 +1,89 @@
+"""What the trainer is given, and what it gives back."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+Item = TypeVar("Item")
+
+
+class Loss(NamedTuple):
+    total: Tensor  # summed over the batch
+    units: int  # what it is summed over: tokens or examples
+
+
+class Objective(ABC, Generic[Item]):
+    """One thing to learn. All else in a model stays out of the trainer's sight."""
+
+    name: str  # of the stage, for its progress bar and its checkpoint
+    network: nn.Module  # all that training changes
+
+    @abstractmethod
+    def parameter_groups(self) -> list[tuple[Iterable[nn.Parameter], float]]:
+        """Parameters with their peak learning rate. Each group's gradient is clipped apart."""
+
+    @abstractmethod
+    def loss(self, batch: list[Item], step: int) -> Loss:
+        """What to minimise at this step, counted from 1."""
+
+    def validation_loss(self, batch: list[Item]) -> Loss:
+        """What early stopping minimises. The network is in evaluation mode."""
+        return self.loss(batch, 0)
+
+    @abstractmethod
+    def length(self, item: Item) -> Any:
+        """A sort key under which neighbours make a cheap batch."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How long and how fast to train."""
+
+    steps: int
+    batch_size: int  # over all processes
+    warmup_steps: int = 0
+    decay: Literal["none", "noam", "linear"] = "none"
+    validate_every: int = 1000
+    patience: int = 5  # validations without a gain before stopping
+    adam_beta2: float = 0.999
+    max_gradient_norm: float = 1.0
+
+    def rate(self, step: int) -> float:
+        """The share of the peak learning rate at a step, counted from 1."""
+        if step <= self.warmup_steps:
+            return step / self.warmup_steps
+        if self.decay == "noam":
+            return math.sqrt(max(self.warmup_steps, 1) / step)
+        if self.decay == "linear":
+            return (self.steps - step + 1) / (self.steps - self.warmup_steps)
+        return 1.0
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where a model runs, and whom it tells."""
+
+    device: torch.device
+    seed: int = 0
+    checkpoint_dir: Path | None = None
+    progress: Callable[[str, int, int, str], None] = lambda stage, done, total, note: None
+
+
+@dataclass
+class Report:
+    """How far a stage has come. With the seed, `steps` fixes data order and random state."""
+
+    steps: int = 0
+    examples: int = 0
+    seconds: float = 0.0  # in training steps alone
+    train_loss: float | None = None  # of the last step
+    valid_loss: float | None = None  # of the weights that are kept
+    best_step: int = 0
+    validated_step: int = 0
+    finished: bool = False
