@@ -13,22 +13,27 @@ from harness.files import read_lines
 from harness.protocol import Prompt
 
 DEFAULT_TEMPLATE = """\
-Continue the conversation with B's next turn. Be brief, and use the facts where they help.
+Reply to the other person in one or two sentences. Use these facts where they help.
 
 Facts:
-{facts}
-
-Conversation:
-{history}
-B:"""
+{facts}"""
+# What follows a template that does not place the turns itself, for a model that has no chat.
+TRANSCRIPT = "\n\nConversation:\n{history}\nB:"
+# Many chat models require the first message after the system's to be the user's.
+OPENER = "(Your turn.)"
 
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_]+)\}")
 _PLACEHOLDERS = ("facts", "history", "last_turn")
 
+Messages = list[dict[str, str]]  # each has a role and a content
 
-def option(help: str, content: bool = False, **arguments: Any) -> Any:
-    """A field of an options class. `content` says that its value may name an input file."""
-    return field(metadata={"help": help, "content": content}, **arguments)
+
+def option(help: str, content: bool = False, replies: bool = True, **arguments: Any) -> Any:
+    """A field of an options class.
+
+    `content` says that its value may name an input file, and `replies` that it can move a reply.
+    """
+    return field(metadata={"help": help, "content": content, "replies": replies}, **arguments)
 
 
 def require_positive(options: object, *names: str) -> None:
@@ -43,92 +48,102 @@ class PromptOptions:
     """What is asked of a language model."""
 
     prompt: str = option(
-        "a template with {facts}, {history} or {last_turn}, or a file that holds one",
+        "a template, which may use {facts}, {history} and {last_turn}, or a file that holds one",
         content=True,
         default=DEFAULT_TEMPLATE,
     )
-    system_message: str = option("sent before the prompt, to chat models", default="")
     max_new_tokens: int = option("the longest reply", default=128)
 
-    def messages(self, text: str) -> list[dict[str, str]]:
-        """A filled template as a chat."""
-        system = [{"role": "system", "content": self.system_message}] if self.system_message else []
-        return [*system, {"role": "user", "content": text}]
+
+def read_template(text_or_path: str) -> str:
+    """The text of the `prompt` option, checked."""
+    text, source = text_or_path, "prompt"
+    if not _PLACEHOLDER.search(text) and _names_a_file(text):
+        text, source = "\n".join(read_lines(Path(text).expanduser())).rstrip("\n"), text
+    if unknown := set(_PLACEHOLDER.findall(text)).difference(_PLACEHOLDERS):
+        raise HarnessError(
+            f"{source}: unknown placeholder {{{min(unknown)}}}; "
+            "there are {facts}, {history} and {last_turn}"
+        )
+    if not text.strip():
+        raise HarnessError(f"{source}: the template is empty")
+    return text
+
+
+def _names_a_file(text: str) -> bool:
+    """True of a mistyped path too, which must not reach the model as its instructions."""
+    return len(text.split()) == 1 or bool(re.search(r"\.\w+$", text)) or os.path.isfile(text)  # noqa: PTH113
 
 
 class Fitted(NamedTuple):
     """A filled template within its limit."""
 
-    text: str
+    messages: Messages
     truncated: bool  # whether anything was left out
     last_turn_cut: bool  # whether even the last turn alone was too long
 
 
 class Template:
-    """Turns a prompt into the text for a model."""
+    """Turns a prompt into messages for a model.
 
-    def __init__(self, text_or_path: str) -> None:
-        is_text = _PLACEHOLDER.search(text_or_path)
-        path = Path(text_or_path).expanduser()
-        if not is_text and not os.path.isfile(path):  # noqa: PTH113 (Path's raises on long text)
-            raise HarnessError(
-                f"prompt: {text_or_path!r:.80} is neither a file nor a template with {{history}}"
-            )
-        self._text = text_or_path if is_text else "\n".join(read_lines(path)).rstrip("\n")
-        self._names = set(_PLACEHOLDER.findall(self._text))
-        source = "prompt" if is_text else text_or_path
-        if unknown := self._names.difference(_PLACEHOLDERS):
-            raise HarnessError(
-                f"{source}: unknown placeholder {{{min(unknown)}}}; "
-                "there are {facts}, {history} and {last_turn}"
-            )
-        if not self._names & {"history", "last_turn"}:
-            raise HarnessError(f"{source}: the template needs {{history}} or {{last_turn}}")
+    A template with {history} or {last_turn} becomes one message. Any other is the system message
+    of a chat whose further messages are the turns, or else the heading of a transcript.
+    """
 
-    def fill(self, history: tuple[str, ...], facts: tuple[str, ...]) -> str:
-        """One turn or fact a line. A spoke last, so the reply is B's."""
-        turns = [
-            f"{'BA'[(len(history) - position) % 2]}: {_one_line(turn)}"
-            for position, turn in enumerate(history)
-        ]
+    def __init__(self, text: str, chat: bool) -> None:
+        places_turns = "{history}" in text or "{last_turn}" in text
+        self._text = text if places_turns or chat else text + TRANSCRIPT
+        self._turns_as_messages = chat and not places_turns
+
+    def fill(self, history: tuple[str, ...], facts: tuple[str, ...]) -> Messages:
+        """In the text, each turn or fact takes one line. A spoke last, so the reply is B's."""
+        theirs = [(len(history) - position) % 2 for position in range(len(history))]
+        turns = list(zip(theirs, history, strict=True))
         values = {
             "facts": "\n".join(f"- {_one_line(fact)}" for fact in facts),
-            "history": "\n".join(turns),
+            "history": "\n".join(f"{'BA'[who]}: {_one_line(turn)}" for who, turn in turns),
             "last_turn": _one_line(history[-1]) if history else "",
         }
         # One pass, so that braces in the data stay text.
-        return _PLACEHOLDER.sub(lambda match: values[match[1]], self._text)
+        text = _PLACEHOLDER.sub(lambda match: values[match[1]], self._text)
+        if not self._turns_as_messages:
+            return [{"role": "user", "content": text}]
+        if len(turns) % 2 == 0:
+            turns.insert(0, (1, OPENER))
+        chat = [{"role": "user" if who else "assistant", "content": turn} for who, turn in turns]
+        return [{"role": "system", "content": text}, *chat]
 
-    def fit(self, prompt: Prompt, size_of: Callable[[str], int], limit: int) -> Fitted:
-        """The fullest text whose size is within the limit. The last facts and oldest turns go."""
-        history = prompt.history if "history" in self._names else prompt.history[-1:]
-        facts = prompt.facts if "facts" in self._names else ()
+    def fit(self, prompt: Prompt, size_of: Callable[[Messages], int], limit: int) -> Fitted:
+        """The fullest messages within the limit. The last facts and the oldest turns go first."""
+        shows_history = self._turns_as_messages or "{history}" in self._text
+        history = prompt.history if shows_history else prompt.history[-1:]
+        facts = prompt.facts if "{facts}" in self._text else ()
         steps = list(_growth(history, facts))
 
-        def text_at(step: _Step) -> str:
+        def filled(step: _Step) -> Messages:
             return self.fill(history[-step.turns :], facts[: step.facts])
 
         def too_long(step: _Step) -> bool:
-            return size_of(text_at(step)) > limit
+            return size_of(filled(step)) > limit
 
         # Measuring is slow and a page may be huge, so the search starts from a generous guess.
         end = max(1, bisect_right(steps, 6 * limit, key=lambda step: step.characters))
         while not too_long(steps[end - 1]):
             if end == len(steps):
-                return Fitted(text_at(steps[-1]), truncated=False, last_turn_cut=False)
+                return Fitted(filled(steps[-1]), truncated=False, last_turn_cut=False)
             end = min(2 * end, len(steps))
         if fitting := bisect_left(steps, True, hi=end - 1, key=too_long):
-            return Fitted(text_at(steps[fitting - 1]), truncated=True, last_turn_cut=False)
+            return Fitted(filled(steps[fitting - 1]), truncated=True, last_turn_cut=False)
         return self._end_of_turn("".join(history[-1:]), size_of, limit)
 
-    def _end_of_turn(self, turn: str, size_of: Callable[[str], int], limit: int) -> Fitted:
+    def _end_of_turn(self, turn: str, size_of: Callable[[Messages], int], limit: int) -> Fitted:
         def fits(start: int) -> bool:
             return size_of(self.fill((turn[start:],), ())) <= limit
 
         start = bisect_left(range(len(turn)), True, key=fits)
         if start == len(turn):
             raise HarnessError(
-                f"the template alone fills the {limit} allowed for a prompt; raise the limit"
+                f"the template alone fills a prompt's limit of {limit}; shorten it or raise that"
             )
         return Fitted(self.fill((turn[start:],), ()), truncated=True, last_turn_cut=True)
 

@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from harness.errors import HarnessError
-from harness_plugins.hf import Options
+from harness_plugins.prompting import Messages
 
 
 class TextToText:
@@ -17,8 +17,9 @@ class TextToText:
         self.end_ids = end_ids  # any of these tokens ends a reply
         self.banned_first_ids: list[int] = []
 
-    def prompt_ids(self, text: str) -> list[int]:
-        return list(self._tokenizer(text, verbose=False).input_ids)
+    def prompt_ids(self, messages: Messages) -> list[int]:
+        [message] = messages
+        return list(self._tokenizer(message["content"], verbose=False).input_ids)
 
     def response_ids(self, response: str) -> list[int]:
         """The tokens that the model would have to generate, with the one that ends them."""
@@ -43,8 +44,8 @@ class Continuation(TextToText):
             token for token in self._bare_ids("\n") if token in line_breaks
         ] or end_ids
 
-    def prompt_ids(self, text: str) -> list[int]:
-        ids = super().prompt_ids(text)
+    def prompt_ids(self, messages: Messages) -> list[int]:
+        ids = super().prompt_ids(messages)
         # Some tokenisers close every text, which would tell the model that nothing follows.
         return ids[:-1] if ids[-1:] == [self._tokenizer.eos_token_id] else ids
 
@@ -58,25 +59,36 @@ class Continuation(TextToText):
 
 
 class Chat(TextToText):
-    """The prompt is the user's message, and the reply the assistant's."""
+    """The model's own chat template. The reply is the assistant's next message."""
 
-    def __init__(self, tokenizer: Any, end_ids: list[int], options: Options) -> None:
+    def __init__(self, tokenizer: Any, end_ids: list[int]) -> None:
         super().__init__(tokenizer, end_ids)
-        self._options = options
+        system, user, assistant = (
+            {"role": role, "content": f"<<{role}>>"} for role in ("system", "user", "assistant")
+        )
+        try:
+            self._has_system_role = "<<system>>" in self._render([system, user], ask=True)
+        except HarnessError:
+            self._has_system_role = False
         # The token that closes the assistant's turn is not always among the configured ones.
-        exchange = [*options.messages("Hello"), {"role": "assistant", "content": "<<reply>>"}]
-        after_reply = self._bare_ids(self._render(exchange, False).rpartition("<<reply>>")[2])
+        closing = self._render([user, assistant], ask=False).rpartition("<<assistant>>")[2]
         added = tokenizer.added_tokens_decoder
-        self._turn_end = [t for t in after_reply if t in added and added[t].special][:1] or end_ids
+        marks = [
+            token for token in self._bare_ids(closing) if token in added and added[token].special
+        ]
+        self._turn_end = (marks or end_ids)[:1]
         self.end_ids = list(dict.fromkeys(end_ids + self._turn_end))
 
-    def prompt_ids(self, text: str) -> list[int]:
-        return self._bare_ids(self._render(self._options.messages(text), True))
+    def prompt_ids(self, messages: Messages) -> list[int]:
+        if messages[0]["role"] == "system" and not self._has_system_role:
+            joined = "\n\n".join(message["content"] for message in messages[:2])
+            messages = [{"role": "user", "content": joined}, *messages[2:]]
+        return self._bare_ids(self._render(messages, ask=True))
 
     def response_ids(self, response: str) -> list[int]:
-        return self._bare_ids(response) + self._turn_end[:1]
+        return self._bare_ids(response) + self._turn_end
 
-    def _render(self, messages: list[dict[str, str]], ask: bool) -> str:
+    def _render(self, messages: Messages, ask: bool) -> str:
         try:
             return str(
                 self._tokenizer.apply_chat_template(
@@ -90,5 +102,5 @@ class Chat(TextToText):
             )
         except TemplateError as error:
             raise HarnessError(
-                f"the chat template of {self._options.model} refuses the messages: {error}"
+                f"the model's chat template refuses the messages ({error}); try --set chat=false"
             ) from error

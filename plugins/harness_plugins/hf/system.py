@@ -1,10 +1,13 @@
 """Generation and likelihoods with transformers."""
 
 import inspect
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import try_to_load_from_cache
 from torch.nn.utils.rnn import pad_sequence
 
 from harness.errors import HarnessError
@@ -12,7 +15,7 @@ from harness.protocol import Context, Example, Likelihood, Prompt, Reply
 from harness_plugins.hf import Options
 from harness_plugins.hf.formats import Chat, Continuation, TextToText
 from harness_plugins.model_errors import translated
-from harness_plugins.prompting import Fitted, Template
+from harness_plugins.prompting import Fitted, Template, read_template
 from reference_models import pretrained
 from reference_models.devices import pick_device
 
@@ -25,15 +28,16 @@ class HuggingFace:
     @translated()
     def __init__(self, options: Options, context: Context) -> None:
         self._options = options
-        self._template = Template(options.prompt)
+        template = read_template(options.prompt)
         self.device = pick_device(context.device)
         self.precision = options.precision
         self._model = _load_model(options).to(self.device).eval()
         self.parameters = self._model.num_parameters()
-        self.revision = getattr(self._model.config, "_commit_hash", None)
+        self.revision = _hub_commit(options)
         self._causal = not self._model.config.is_encoder_decoder
         tokenizer = _load(transformers.AutoTokenizer, options)
         self._format = self._choose_format(tokenizer)
+        self._template = Template(template, chat=isinstance(self._format, Chat))
         self._model.generation_config = self._search_settings()
         self._window = _window(self._model.config, tokenizer)
         if self._causal and options.max_new_tokens >= self._window:
@@ -48,7 +52,7 @@ class HuggingFace:
 
     def generate(self, prompts: list[Prompt]) -> list[Reply]:
         fitted = [self._fit(prompt, self._options.max_new_tokens) for prompt in prompts]
-        inputs = [self._format.prompt_ids(prompt.text) for prompt in fitted]
+        inputs = [self._format.prompt_ids(prompt.messages) for prompt in fitted]
         # Like lengths waste little on padding, and the longest first meets memory limits early.
         order = sorted(range(len(inputs)), key=lambda i: -len(inputs[i]))
         size = self._options.generation_batch_size
@@ -67,9 +71,7 @@ class HuggingFace:
         ends = [*(configured if isinstance(configured, list) else [configured])]
         ends = [end for end in dict.fromkeys([*ends, tokenizer.eos_token_id]) if end is not None]
         if self._options.chat and tokenizer.chat_template and self._causal:
-            return Chat(tokenizer, ends, self._options)
-        if self._options.system_message:
-            raise HarnessError("system_message needs a chat template; put its text in the prompt")
+            return Chat(tokenizer, ends)
         return (Continuation if self._causal else TextToText)(tokenizer, ends)
 
     def _search_settings(self) -> transformers.GenerationConfig:
@@ -90,7 +92,7 @@ class HuggingFace:
     def _fit(self, prompt: Prompt, reply_tokens: int) -> Fitted:
         room = self._window - reply_tokens if self._causal else self._window
         limit = min(room, self._options.max_prompt_tokens)
-        return self._template.fit(prompt, lambda text: len(self._format.prompt_ids(text)), limit)
+        return self._template.fit(prompt, lambda chat: len(self._format.prompt_ids(chat)), limit)
 
     @torch.inference_mode()
     def _search(self, inputs: list[list[int]]) -> list[list[int]]:
@@ -101,8 +103,12 @@ class HuggingFace:
             pad_sequence(tensors, batch_first=True, padding_side=side).to(self.device)
             for tensors in (rows, [torch.ones_like(row) for row in rows])
         )
-        outputs = self._model.generate(input_ids=tokens, attention_mask=mask)
-        return list(outputs[:, tokens.shape[1] if self._causal else 1 :].tolist())
+        start = tokens.shape[1] if self._causal else 1
+        rules = [_no_repeat(self._options.no_repeat, start)] if self._options.no_repeat else []
+        outputs = self._model.generate(
+            input_ids=tokens, attention_mask=mask, logits_processor=rules
+        )
+        return list(outputs[:, start:].tolist())
 
     def _reply(self, prompt: Fitted, prompt_ids: list[int], output: list[int]) -> Reply:
         end = next((i for i, token in enumerate(output) if token in self._format.end_ids), None)
@@ -120,7 +126,7 @@ class HuggingFace:
     def _likelihood(self, example: Example) -> Likelihood:
         response = self._format.response_ids(example.response)[: self._window // 2]
         fitted = self._fit(example, max(len(response), self._options.max_new_tokens))
-        prompt = self._format.prompt_ids(fitted.text)
+        prompt = self._format.prompt_ids(fitted.messages)
         targets = torch.tensor([response], device=self.device)  # [1, response]
         if self._causal:
             tokens = torch.tensor([prompt + response[:-1]], device=self.device)
@@ -133,6 +139,12 @@ class HuggingFace:
             ]
         loss = torch.nn.functional.cross_entropy(logits.float(), targets[0], reduction="sum")
         return Likelihood(loss.item(), len(response))
+
+
+def _no_repeat(size: int, start: int) -> Callable[[Any, Any], Any]:
+    """transformers' rule, kept off the prompt, which a reply should be free to quote."""
+    rule = transformers.NoRepeatNGramLogitsProcessor(size)
+    return lambda tokens, scores: rule(tokens[:, start:], scores)
 
 
 def _load(loader: Any, options: Options, **arguments: Any) -> Any:
@@ -156,6 +168,14 @@ def _load_model(options: Options) -> Any:
             f"{options.model} is not a whole language model: it has no weights for {min(missing)}"
         )
     return model
+
+
+def _hub_commit(options: Options) -> str | None:
+    """The cache keeps each commit's files in a folder named after it."""
+    if Path(options.model).exists():
+        return None
+    config = try_to_load_from_cache(options.model, "config.json", revision=options.revision)
+    return Path(config).parent.name if isinstance(config, str) else None
 
 
 def _window(config: Any, tokenizer: Any) -> int:

@@ -13,12 +13,14 @@ from harness_plugins.prompting import PromptOptions, option, require_positive
 class Options(PromptOptions):
     base_url: str = option("the endpoint, such as http://localhost:8000/v1")
     model: str = option("the model's name at that endpoint")
-    api_key_env: str = option("the environment variable that holds the key, if any", default="")
+    api_key_env: str = option(
+        "the environment variable that holds the key, if any", replies=False, default=""
+    )
     max_prompt_characters: int = option("the longest prompt", default=16_000)
     request: str = option("a JSON object of further request fields; null removes one", default="{}")
-    concurrency: int = option("the most requests under way at once", default=8)
-    retries: int = option("further tries after a 429, a 5xx or a timeout", default=5)
-    timeout: float = option("seconds to wait for the server", default=120.0)
+    concurrency: int = option("the most requests under way at once", replies=False, default=8)
+    retries: int = option("further tries after a 429, a 5xx or a timeout", replies=False, default=5)
+    timeout: float = option("seconds to wait for the server", replies=False, default=120.0)
 
     def __post_init__(self) -> None:
         # Options are stored and shown, so these messages never repeat what might be a key.

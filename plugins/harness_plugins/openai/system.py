@@ -9,7 +9,7 @@ import openai
 from harness.errors import HarnessError
 from harness.protocol import Failure, Prompt, Reply
 from harness_plugins.openai import Options
-from harness_plugins.prompting import Template
+from harness_plugins.prompting import Messages, Template, read_template
 
 _REFUSALS_BEFORE_GIVING_UP = 4
 _SHORTEST_SECRET = 12  # a shorter key is a local server's dummy, and may be an ordinary word
@@ -22,7 +22,7 @@ class ChatEndpoint:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._template = Template(options.prompt)
+        self._template = Template(read_template(options.prompt), chat=True)
         self._key = _read_key(options.api_key_env)
         self._client = _connect(options, self._key)
         self.chunk_size = 4 * options.concurrency  # few, as an interruption loses a paid-for chunk
@@ -44,9 +44,9 @@ class ChatEndpoint:
     def _answer(self, prompt: Prompt) -> Reply | Failure:
         if self._is_hopeless():
             return self._refusals[0]
-        fitted = self._template.fit(prompt, len, self._options.max_prompt_characters)
+        fitted = self._template.fit(prompt, _characters, self._options.max_prompt_characters)
         try:
-            text, extras = _read_completion(self._request(fitted.text))
+            text, extras = _read_completion(self._request(fitted.messages))
         except (openai.APIError, _Unusable) as error:
             return self._failure(error)
         self._has_answered = True
@@ -55,8 +55,7 @@ class ChatEndpoint:
         extras |= {"truncated": fitted.truncated, "last_turn_cut": fitted.last_turn_cut}
         return Reply(text, extras)
 
-    def _request(self, text: str) -> Any:
-        messages: Any = self._options.messages(text)
+    def _request(self, messages: Any) -> Any:
         response = self._client.chat.completions.with_raw_response.create(
             model=self._options.model,
             messages=messages,
@@ -79,6 +78,10 @@ class ChatEndpoint:
 
 class _Unusable(Exception):
     """A request went through, but brought no reply."""
+
+
+def _characters(messages: Messages) -> int:
+    return sum(len(message["content"]) for message in messages)
 
 
 def _read_completion(body: Any) -> tuple[str, dict[str, Any]]:

@@ -1,0 +1,112 @@
+import json
+import logging
+import random
+
+import pytest
+
+from harness.datasets import open_dataset
+from harness.errors import HarnessError
+from harness.protocol import Example
+
+LINE = {"id": "a", "history": ["Hi"], "facts": ["Tea is hot."], "response": "Hello"}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(*records, split="test"):
+        (tmp_path / f"{split}.jsonl").write_text("\n".join(map(json.dumps, records)))
+        return open_dataset(tmp_path).split(split)
+
+    return read
+
+
+def without(field):
+    return {name: value for name, value in LINE.items() if name != field}
+
+
+def test_lines_as_people_write_them(tmp_path):
+    line = {"id": 7, "history": "Hi\u2028", "facts": "Café", "response": "Yes", "x": {}, "group": 0}
+    text = f"\ufeff\r\n{json.dumps(line, ensure_ascii=False)}\r\n\r\n  "
+    (tmp_path / "train.jsonl").write_bytes(text.encode())
+    dataset = open_dataset(str(tmp_path / "train.jsonl"))
+    assert dataset.spec.splits == ("test",)
+    assert dataset.split("test") == [
+        Example("7", ("Hi\u2028",), ("Café",), "Yes", ("Yes",), (), "0")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "response", "references"),
+    [
+        (LINE | {"references": ["x", "", "y"]}, "Hello", ("x", "y")),
+        (LINE | {"references": "one string"}, "Hello", ("one string",)),
+        (LINE | {"references": None, "gold_facts": None, "group": None}, "Hello", ("Hello",)),
+        (without("response") | {"references": ["x", "y"]}, "x", ("x", "y")),
+        (LINE | {"response": None}, "", ()),
+    ],
+)
+def test_references_replace_the_response(read, line, response, references):
+    [example] = read(line)
+    assert (example.response, example.references) == (response, references)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (LINE | {"id": "1"}, "the id '1' is already on line 1"),
+        *[(without(field), f'no "{field}"; the line has "') for field in LINE],
+        (LINE | {"id": None}, '"id" must be a string or a number'),
+        (LINE | {"id": True}, '"id" must be a string or a number'),
+        (LINE | {"history": [{"role": "user"}]}, '"history" must be a string or a list of strings'),
+        (LINE | {"facts": {"a": "b"}}, '"facts" must be a string or a list of strings'),
+        (LINE | {"response": ["a", "b"]}, '"response" must be a string.*"references"'),
+        (LINE | {"response": " "}, '"response" is empty'),
+    ],
+)
+def test_a_mistake_is_named_by_line(read, line, message):
+    with pytest.raises(HarnessError, match=rf"test\.jsonl, line 2: {message}"):
+        read(LINE | {"id": 1}, line)
+
+
+def test_a_line_joins_the_nearest_earlier_line_that_it_continues(read, caplog):
+    dialogues = ["ab", "ab", "xy", "abc", "xyzw", "ax", "abcd"]  # each letter is a turn
+    lines = [
+        LINE | {"id": i, "history": list(d[:-1]), "response": d[-1]}
+        for i, d in enumerate(dialogues)
+    ]
+    with caplog.at_level(logging.INFO, "harness"):
+        groups = [example.group for example in read(*lines)]
+    assert [groups.index(group) for group in groups] == [0, 1, 2, 1, 2, 5, 1]
+    assert "found 4 conversations in 7 examples" in caplog.text
+
+
+def test_conversations_agree_with_a_plain_search(read):
+    draw = random.Random(0)
+    dialogues = [draw.choices("abc", k=draw.randint(2, 5)) for _ in range(300)]
+    expected = []
+    for i, turns in enumerate(dialogues):
+        continued = [j for j in range(i) if turns[:-1][: len(dialogues[j])] == dialogues[j]]
+        expected.append(expected[continued[-1]] if continued else i)
+    lines = [
+        LINE | {"id": i, "history": d[:-1], "response": d[-1]} for i, d in enumerate(dialogues)
+    ]
+    groups = [example.group for example in read(*lines)]
+    assert [groups.index(group) for group in groups] == expected
+
+
+def test_a_folder_offers_the_splits_that_it_holds(tmp_path):
+    with pytest.raises(HarnessError, match=r"holds none of train\.jsonl"):
+        open_dataset(tmp_path)
+    (tmp_path / "dev.jsonl").write_text(json.dumps(LINE))
+    (tmp_path / "test.jsonl").write_text("\n")
+    dataset = open_dataset(tmp_path)
+    assert len(dataset.split("valid")) == 1
+    with pytest.raises(HarnessError, match="no split 'train'; it has valid, test"):
+        dataset.split("train")
+    with pytest.raises(HarnessError, match="has no examples"):
+        dataset.split("test")
+
+
+def test_an_unknown_name_gets_a_suggestion():
+    with pytest.raises(HarnessError, match="Did you mean 'cmu-dog'"):
+        open_dataset("cmu_dog")

@@ -1,0 +1,111 @@
+import random
+
+import pytest
+
+from harness.errors import HarnessError
+from harness.protocol import Prompt
+from harness_plugins.prompting import OPENER, Template, read_template
+
+
+def characters(messages):
+    return sum(len(message["content"]) for message in messages)
+
+
+def pairs(messages):
+    return [(message["role"], message["content"]) for message in messages]
+
+
+def test_turns_become_messages_that_start_and_end_with_the_user():
+    template = Template("Know:\n{facts}", chat=True)
+    assert pairs(template.fill(("one", "two"), ("f", "g"))) == [
+        ("system", "Know:\n- f\n- g"),
+        ("user", OPENER),
+        ("assistant", "one"),
+        ("user", "two"),
+    ]
+    assert pairs(template.fill(("one",), ()))[1:] == [("user", "one")]
+    assert pairs(template.fill((), ()))[1:] == [("user", OPENER)]
+
+
+def test_a_model_without_chat_gets_a_transcript():
+    assert pairs(Template("{facts}", chat=False).fill(("one", "two\nlines"), ("f",))) == [
+        ("user", "- f\n\nConversation:\nB: one\nA: two lines\nB:")
+    ]
+
+
+def test_braces_and_backslashes_stay_text():
+    template = Template('{facts} {"say": "{last_turn}"}', chat=True)
+    assert pairs(template.fill(("old", r"{facts}\1"), ("{last_turn}",))) == [
+        ("user", r'- {last_turn} {"say": "{facts}\1"}')
+    ]
+
+
+def test_a_template_is_text_or_a_file(tmp_path):
+    (tmp_path / "my prompt").write_bytes(b"\xef\xbb\xbfUse\r\n{facts}\r\n")
+    assert read_template(str(tmp_path / "my prompt")) == "Use\n{facts}"
+    assert read_template("Be brief. " * 100) == "Be brief. " * 100
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Use {fact}", "unknown placeholder {fact}"),
+        ("my prompts/absent.txt", "cannot read my prompts"),
+        ("absent", "cannot read absent"),
+        ("", "empty"),
+    ],
+)
+def test_a_mistaken_template_is_refused(text, message):
+    with pytest.raises(HarnessError, match=message):
+        read_template(text)
+
+
+@pytest.mark.parametrize(
+    ("limit", "text", "truncated", "cut"),
+    [
+        (35, "- f1\n- f2\n- f3|A: t1\nB: t2\nA: last", False, False),
+        (33, "- f1\n- f2\n- f3|B: t2\nA: last", True, False),
+        (23, "- f1\n- f2|B: t2\nA: last", True, False),
+        (12, "- f1|A: last", True, False),
+        (8, "|A: last", True, False),
+        (6, "|A: st", True, True),
+    ],
+)
+def test_late_facts_and_old_turns_go_first(limit, text, truncated, cut):
+    prompt = Prompt("", ("t1", "t2", "last"), ("f1", "f2", "f3"))
+    fitted = Template("{facts}|{history}", chat=False).fit(prompt, characters, limit)
+    assert (fitted.messages[0]["content"], *fitted[1:]) == (text, truncated, cut)
+
+
+def test_a_limit_that_leaves_no_room_is_an_error():
+    with pytest.raises(HarnessError, match="the template alone"):
+        Template("Be brief.", chat=True).fit(Prompt("", ("hi",), ()), characters, 9)
+
+
+@pytest.mark.parametrize("characters_per_token", [1, 20])
+def test_any_prompt_fits_and_is_cut_only_if_it_has_to_be(characters_per_token):
+    def size(messages):
+        return characters(messages) // characters_per_token
+
+    draw, template = random.Random(0), Template("{facts}", chat=True)
+    for _ in range(200):
+        history, facts = (
+            tuple("x" * draw.randint(1, 40) for _ in range(draw.randint(least, 30)))
+            for least in (1, 0)
+        )
+        limit = draw.randint(40, 1500) // characters_per_token
+        fitted = template.fit(Prompt("", history, facts), size, limit)
+        assert size(fitted.messages) <= limit
+        assert fitted.messages[-1]["content"] == history[-1]
+        assert fitted.truncated == (size(template.fill(history, facts)) > limit)
+
+
+def test_a_huge_page_is_never_measured_whole():
+    sizes = []
+
+    def size(messages):
+        sizes.append(characters(messages))
+        return sizes[-1]
+
+    Template("{facts}", chat=True).fit(Prompt("", ("hi",), ("x" * 100,) * 10_000), size, 1000)
+    assert sum(sizes) < 20_000
