@@ -65,9 +65,10 @@ def score_submissions(names: Sequence[str], protocol: Protocol) -> Iterator[Row]
             return Scorer(examples, replace(settings, metrics=metrics))
 
     for name, replies in zip(names, submissions, strict=True):
-        segments, values = tuple(replies), {}
+        segments = tuple(replies)
         first = segments[: protocol.n_lines] if protocol.n_lines > 0 else segments
         parts = {first: _CUT, segments: _NEVER_CUT} if first != segments else {first: DSTC7_SIXTEEN}
+        values: dict[str, float] = {}
         for part, metrics in parts.items():
             prepared = scorer(part, metrics)
             with blaming(name):

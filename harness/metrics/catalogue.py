@@ -37,6 +37,8 @@ class Settings:
         names = self.metrics.split(",") if isinstance(self.metrics, str) else self.metrics
         object.__setattr__(self, "metrics", tuple(n.strip() for n in names if n.strip()))
         object.__setattr__(self, "vectors", str(self.vectors))
+        if not self.metrics:
+            raise HarnessError("no metric is named")
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Settings":
@@ -98,8 +100,6 @@ def choose(names: Iterable[str]) -> list[MetricSpec]:
     known = {spec.name: spec for spec in BUILTIN}
     defaults = [spec.name for spec in (*_DSTC7, *_OTHER_DEFAULTS)]
     wanted = [each for name in names for each in (defaults if name == "default" else [name])]
-    if not wanted:
-        raise HarnessError("no metric is named")
     if not known.keys() >= set(wanted):
         from harness import registry  # searching for plugins takes longer than most scorings
 

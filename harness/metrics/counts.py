@@ -53,7 +53,7 @@ class Counts:
         table = np.zeros((len(columns), groups.max() + 1))
         for sums, column in zip(table, columns.values(), strict=True):
             sums[:] = np.bincount(groups, column)
-        return cls(table, metrics, hashlib.sha256(groups.astype("<i8")).hexdigest()[:16])
+        return cls(table, metrics, hashlib.sha256(groups.astype("<i8").data).hexdigest()[:16])
 
     @property
     def conversations(self) -> int:

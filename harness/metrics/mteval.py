@@ -91,9 +91,9 @@ class Mteval(Family):
     def count(self, output: Output) -> dict[str, Tally]:
         tokens = self._encode(output.texts.dstc7)
         lengths = tokens.lengths
-        nist = {"nist.reference_length": self._mean_lengths}
+        nist: dict[str, Array] = {"nist.reference_length": self._mean_lengths}
         bleu = {"bleu.reference_length": self._closest_lengths(lengths)}
-        tallies = {}
+        tallies: dict[str, Tally] = {}
         for n, order in enumerate(orders(tokens, [grams.keys for grams in self._grams]), 1):
             numbers, examples, clipped = self._grams[n - 1].clip(order)
             information = clipped * self._information[n - 1][numbers]

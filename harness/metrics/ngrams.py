@@ -50,4 +50,4 @@ def count_per_text(numbers: Array, texts: Array) -> tuple[Array, Array, Array]:
 
 def pair(high: Array, low: Array) -> Array:
     """Two numbers as one key that sorts by the first."""
-    return high.astype(np.int64, copy=False) << 32 | low
+    return np.asarray(high.astype(np.int64, copy=False) << 32 | low)

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 import sacrebleu
-from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.metrics.bleu import BLEU
+from sacrebleu.metrics.chrf import CHRF
 
 from harness.metrics.catalogue import Settings
 from harness.metrics.family import Family, Output, References, Tally

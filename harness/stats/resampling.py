@@ -27,19 +27,23 @@ def _random_blocks(rows: int, columns: int, bits_each: int) -> Iterator[Array]:
         yield generator.random_raw(shape).astype("<u8", copy=False)
 
 
-def bootstrap_weights(size: int) -> Iterator[Array]:
-    """How often each of `size` units is drawn in each resample, in blocks of shape (rows, size)."""
+def bootstrap_draws(size: int) -> Iterator[Array]:
+    """Which of `size` units each resample draws, in blocks of shape (resamples, size)."""
     for block in _random_blocks(RESAMPLES, size, 32):
         draws = block.view("<u4")[:, :size].astype(np.int64)
         draws *= size
         draws >>= 32
-        draws += size * np.arange(len(draws))[:, None]
-        yield np.bincount(draws.ravel(), minlength=draws.size).reshape(-1, size).astype(float)
+        yield draws
 
 
 def bootstrap_sums(table: Array) -> Array:
     """From counts of shape (columns, conversations), sums of shape (columns, RESAMPLES)."""
-    return np.hstack([table @ weights.T for weights in bootstrap_weights(table.shape[1])])
+    size, sums = table.shape[1], []
+    for draws in bootstrap_draws(size):
+        draws += size * np.arange(len(draws))[:, None]
+        times_drawn = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
+        sums.append(table @ times_drawn.astype(float).T)
+    return np.hstack(sums)
 
 
 def random_half_sums(table: Array) -> Array:

@@ -1,0 +1,1 @@
+"""Holding metrics against human ratings."""
