@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from harness.datasets import jsonl
-from harness.datasets.dataset import Dataset
+from harness.datasets.dataset import Dataset, PluginDataset
 from harness.datasets.dstc7 import Dstc7
 from harness.errors import HarnessError
 from harness.paths import data_dir
@@ -54,8 +54,9 @@ def open_dataset(name_or_path: str | Path) -> Dataset:
     if isinstance(name_or_path, str) and name_or_path in installed:
         if path.is_dir() and jsonl.split_files(path):
             log.warning("Using the installed dataset %s. For your folder, write ./%s", path, path)
-        kind = Dstc7 if name_or_path == "dstc7" else Dataset
-        return kind(installed[name_or_path], data_dir() / name_or_path)
+        spec = installed[name_or_path]
+        kind = PluginDataset if spec not in BUILTIN else Dstc7 if spec.name == "dstc7" else Dataset
+        return kind(spec, data_dir() / spec.name)
     if not path.exists():
         raise HarnessError(
             f"{name_or_path} is neither a dataset's name nor a file or folder."

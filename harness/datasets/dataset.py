@@ -1,10 +1,12 @@
 """What the rest of the harness sees of a dataset."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any, cast
 
+from harness.datasets.records import to_examples
 from harness.errors import HarnessError
 from harness.protocol import Example
 from harness.specs import DatasetSpec
@@ -27,9 +29,9 @@ class Dataset:
             raise HarnessError(
                 f"dataset {self.name} has no split {name!r}; it has {', '.join(self.spec.splits)}"
             )
-        examples: Sequence[Example] = resolve_name(self.spec.loader)(self.location, name)
+        examples = self._load(name)
         if not len(examples):
-            raise HarnessError(f"the {name} split of {self.location} has no examples")
+            raise HarnessError(f"the {name} split of {self.name} has no examples")
         return examples
 
     @property
@@ -44,3 +46,37 @@ class Dataset:
     def write_submission(self, split: str, replies: Mapping[str, str], path: Path) -> bool:
         """Write replies, given by id, in the dataset's official layout. False if it has none."""
         return False
+
+    def _load(self, split: str) -> Sequence[Example]:
+        examples: Sequence[Example] = resolve_name(self.spec.loader)(self.location, split)
+        return examples
+
+
+class PluginDataset(Dataset):
+    """A dataset whose examples are checked and completed, as the lines of a user's file are."""
+
+    def _load(self, split: str) -> Sequence[Example]:
+        try:
+            loader = resolve_name(self.spec.loader)
+        except Exception as error:
+            raise HarnessError(
+                f"cannot import {self.spec.loader}, the loader of {self.name}: "
+                f"{type(error).__name__}: {error}"
+            ) from error
+        examples = loader(self.location, split)
+        is_lazy = isinstance(examples, Sequence) and not isinstance(examples, list | tuple)
+        if is_lazy and split == "train":  # perhaps too large for memory, and never scored
+            return cast(Sequence[Example], examples)
+        return to_examples(self._records(examples), split, f"{self.name}, {split}", "example")
+
+    def _records(self, examples: object) -> Iterator[tuple[int, dict[str, Any]]]:
+        names = [field.name for field in fields(Example)]
+        for number, example in enumerate(
+            examples if isinstance(examples, Iterable) else [examples], 1
+        ):
+            if not isinstance(example, Example):
+                raise HarnessError(
+                    f"{self.spec.loader} must return a list of harness.Example; "
+                    f"found a value of type {type(example).__name__}"
+                )
+            yield number, {name: getattr(example, name) for name in names}

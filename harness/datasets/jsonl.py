@@ -1,15 +1,12 @@
 """Users' own data: a folder of JSON Lines files, or one file as a test split."""
 
-import logging
 from pathlib import Path
-from typing import Any
 
+from harness.datasets.records import to_examples
 from harness.errors import HarnessError
 from harness.files import read_json_lines
 from harness.protocol import Example
 from harness.specs import DatasetSpec
-
-log = logging.getLogger(__name__)
 
 _FILE_STEMS = {"train": ["train"], "valid": ["valid", "validation", "dev"], "test": ["test"]}
 
@@ -36,112 +33,4 @@ def describe(path: Path) -> DatasetSpec:
 def load(location: Path, split: str) -> list[Example]:
     """The examples of one file, each checked."""
     path = split_files(location)[split]
-    reader = _Reader()
-    examples = []
-    for number, record in read_json_lines(path):
-        try:
-            examples.append(reader.example(record, number))
-        except ValueError as error:
-            raise HarnessError(f"{path}, line {number}: {error}") from error
-    unanswered = [reader.line_of[example.id] for example in examples if not example.references]
-    # A split with no answers at all can still be replied to. One with holes is a mistake.
-    if unanswered and len(unanswered) < len(examples) and split != "train":
-        raise HarnessError(
-            f'{path}, line {unanswered[0]}: "response" is empty and there are no "references"'
-        )
-    if reader.inferred_groups:
-        found = len({example.group for example in examples})
-        log.info("%s: found %d conversations in %d examples", path, found, len(examples))
-    return examples
-
-
-class _Reader:
-    """Turns the lines of one file, in order, into examples."""
-
-    def __init__(self) -> None:
-        self.line_of: dict[str, int] = {}
-        self.inferred_groups = False
-        # The latest line, and its group, for the hash of each history with its response.
-        self._dialogues: dict[int, tuple[int, str]] = {}
-        # Lines repeat turns and facts many times over; one copy of each is kept.
-        self._copies: dict[Any, Any] = {}
-
-    def example(self, record: dict[str, Any], number: int) -> Example:
-        _require_fields(record)
-        example_id = _name(record, "id")
-        if self.line_of.setdefault(example_id, number) != number:
-            raise ValueError(f"the id {example_id!r} is already on line {self.line_of[example_id]}")
-        history = self._shared(_texts(record, "history"))
-        references = _without_blanks(_texts(record, "references"))
-        response = _response(record) or next(iter(references), "")
-        return Example(
-            id=example_id,
-            history=history,
-            facts=self._shared(_without_blanks(_texts(record, "facts"))),
-            response=response,
-            references=references or _without_blanks((response,)),
-            gold_facts=self._shared(_without_blanks(_texts(record, "gold_facts"))),
-            group=self._group(record, number, (*history, response)),
-        )
-
-    def _shared(self, texts: tuple[str, ...]) -> tuple[str, ...]:
-        if texts not in self._copies:
-            texts = tuple(self._copies.setdefault(text, text) for text in texts)
-        shared: tuple[str, ...] = self._copies.setdefault(texts, texts)
-        return shared
-
-    def _group(self, record: dict[str, Any], number: int, turns: tuple[str, ...]) -> str:
-        """The line's own group, or that of the nearest earlier line which it continues."""
-        nearest = (0, f"conversation of {record['id']}")
-        prefix = 0
-        for turn in turns:
-            nearest = max(nearest, self._dialogues.get(prefix, nearest))
-            prefix = hash((prefix, turn.strip()))
-        if record.get("group") in (None, ""):
-            self.inferred_groups = True
-            group = nearest[1]
-        else:
-            group = _name(record, "group")
-        self._dialogues[prefix] = (number, group)
-        return group
-
-
-def _require_fields(record: dict[str, Any]) -> None:
-    answer = "references" if "references" in record else "response"
-    if missing := [name for name in ("id", "history", "facts", answer) if name not in record]:
-        raise ValueError(
-            f"no {_quoted(missing)}; the line has {_quoted(list(record)) or 'nothing'}"
-        )
-
-
-def _name(record: dict[str, Any], field: str) -> str:
-    value = record[field]
-    if type(value) not in (str, int, float) or value == "" or value != value:  # the last is NaN
-        raise ValueError(f'"{field}" must be a string or a number, not {value!r:.60}')
-    return str(value)
-
-
-def _response(record: dict[str, Any]) -> str:
-    value = record.get("response")
-    if isinstance(value, str | None):
-        return value if value and not value.isspace() else ""
-    hint = '; several answers go in "references"' if isinstance(value, list) else ""
-    raise ValueError(f'"response" must be a string, not {value!r:.60}{hint}')
-
-
-def _texts(record: dict[str, Any], field: str) -> tuple[str, ...]:
-    value = record.get(field)
-    if isinstance(value, str | None):
-        return (value,) if value else ()
-    for item in value if isinstance(value, list) else [value]:
-        if not isinstance(item, str):
-            raise ValueError(f'"{field}" must be a string or a list of strings; found {item!r:.60}')
-    return tuple(value)
-
-
-def _without_blanks(texts: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(filter(str.strip, texts))
-
-
-def _quoted(names: list[str]) -> str:
-    return ", ".join(f'"{name}"' for name in names)
+    return to_examples(read_json_lines(path), split, str(path))

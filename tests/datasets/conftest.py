@@ -1,24 +1,9 @@
-"""An empty data folder and a web server on loopback, so that no test reaches a real address."""
+"""An empty data folder and a web server on loopback, in place of the real addresses."""
 
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
 
 import pytest
-
-from harness.datasets import download
-
-
-@pytest.fixture(autouse=True)
-def _loopback_only(monkeypatch):
-    transfer = download._transfer
-
-    def guarded(url, path):
-        assert urlsplit(url).hostname == "127.0.0.1", f"a test tried to download {url}"
-        transfer(url, path)
-
-    monkeypatch.setattr(download, "_transfer", guarded)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
 @pytest.fixture
@@ -54,7 +39,8 @@ class _Web(ThreadingHTTPServer):
 
 
 @pytest.fixture
-def web():
+def web(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     with _Web() as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

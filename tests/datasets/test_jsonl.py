@@ -53,7 +53,7 @@ def test_references_replace_the_response(read, line, response, references):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        (LINE | {"id": "1"}, "the id '1' is already on line 1"),
+        (LINE | {"id": "1"}, "the id '1' is already that of line 1"),
         *[(without(field), f'no "{field}"; the line has "') for field in LINE],
         (LINE | {"id": None}, '"id" must be a string or a number'),
         (LINE | {"id": True}, '"id" must be a string or a number'),

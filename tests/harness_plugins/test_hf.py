@@ -85,7 +85,7 @@ def prompts(count=16):
     return [Prompt(str(i), texts(6), texts(12)) for i in range(count)]
 
 
-@pytest.mark.parametrize("options", [{}, {"beam": 3}, {"no_repeat": 1}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"beams": 3}, {"no_repeat": 1}], ids=str)
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_batch_size_changes_no_reply(models, kind, options):
     alone = system(models / kind, generation_batch_size=1, **options).generate(prompts())

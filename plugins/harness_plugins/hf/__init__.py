@@ -13,7 +13,7 @@ class Options(PromptOptions):
     revision: str = option("the hub's branch, tag or commit", default="main")
     chat: bool = option("use the model's chat template, if it has one", default=True)
     max_prompt_tokens: int = option("the longest prompt, if the model allows it", default=4096)
-    beam: int = option("1 is greedy search", default=1)
+    beams: int = option("beam size; 1 is greedy search", default=1)
     no_repeat: int = option("forbid a reply to repeat this many tokens; 0 allows it", default=0)
     generation_batch_size: int = option("prompts per pass through the model", default=8)
     precision: Literal["fp32", "bf16", "fp16"] = option("of weights and sums", default="fp32")
@@ -22,7 +22,7 @@ class Options(PromptOptions):
         if self.no_repeat < 0:
             raise ValueError("no_repeat must be 0 or more")
         require_positive(
-            self, "max_new_tokens", "max_prompt_tokens", "beam", "generation_batch_size"
+            self, "max_new_tokens", "max_prompt_tokens", "beams", "generation_batch_size"
         )
 
 

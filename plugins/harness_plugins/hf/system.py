@@ -79,7 +79,7 @@ class HuggingFace:
         own = self._model.generation_config
         return transformers.GenerationConfig(
             do_sample=False,
-            num_beams=self._options.beam,
+            num_beams=self._options.beams,
             max_new_tokens=self._options.max_new_tokens,
             eos_token_id=self._format.end_ids or None,
             pad_token_id=next(iter(self._format.end_ids), 0),
