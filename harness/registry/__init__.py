@@ -50,8 +50,9 @@ def provider(kind: Kind, name: str) -> str:
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that proposes the nearest known name, if one is near."""
-    nearest = difflib.get_close_matches(name.lower(), list(known), n=1)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+    spellings = {other.lower(): other for other in known}
+    nearest = difflib.get_close_matches(name.lower(), spellings, n=1)
+    return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
 
 
 def _specs(kind: Kind) -> dict[str, Any]:
@@ -70,8 +71,11 @@ def _manager() -> pluggy.PluginManager:
     }
     for name in sorted(plugins, key=lambda name: (not name.startswith("grounded-harness "), name)):
         try:
-            manager.register(plugins[name].load(), name)
+            plugin = plugins[name].load()
+            manager.register(plugin, name)
             manager.check_pending()  # a misspelt hook would otherwise be ignored in silence
+            if not manager.get_hookcallers(plugin):
+                raise TypeError("it has no function that is marked with @harness.hookimpl")
         except (Exception, SystemExit) as error:
             _skip(name, error)
             if manager.has_plugin(name):

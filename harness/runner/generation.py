@@ -58,7 +58,7 @@ class Dispatcher:
         for stage in stages:
             if stage.failures:
                 raise _failed(stage, len(examples))
-        self.team.from_leader(lambda: [_put_in_order(stage.journal, examples) for stage in stages])
+        self.team.from_leader(lambda: _put_in_order(stages, examples))
 
     def _recall(self, stage: Stage) -> None:
         def read() -> tuple[set[str], set[str]]:
@@ -100,9 +100,9 @@ def _to_send(stage: Stage, chunk: Chunk, waiting: set[tuple[str, str]]) -> Chunk
     return missing if all(example.id in stage.postponed for example in missing) else ready
 
 
-def _put_in_order(journal: Journal, examples: Sequence[Example]) -> None:
-    records = journal.by_id()
-    journal.rewrite(records[example.id] for example in examples)
+def _put_in_order(stages: Sequence[Stage], examples: Sequence[Example]) -> None:
+    for stage in stages:
+        stage.journal.rewrite(stage.journal.matching([example.id for example in examples]))
 
 
 def _failed(stage: Stage, total: int) -> HarnessError:

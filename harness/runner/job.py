@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -96,7 +97,7 @@ def prepare(request: Request, needs_weights: bool = True) -> Job:
 
 def select(split: Sequence[Example], limit: int | None, for_human: bool) -> list[Example]:
     """The examples that a run answers and is scored on."""
-    examples = [split[index] for index in range(min(len(split), limit or len(split)))]
+    examples = list(islice(split, limit))
     if not examples:
         raise HarnessError("the split has no examples")
     seen = set()

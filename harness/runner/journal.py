@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,15 @@ class Journal:
         if len(found) < len(records):
             raise HarnessError(f"{self.path} is damaged: an id occurs twice")
         return found
+
+    def matching(self, ids: Sequence[str]) -> list[Record]:
+        """The record of each id. There must be no more and no fewer."""
+        records = self.by_id()
+        for missing in (key for key in ids if key not in records):
+            raise HarnessError(f"{self.path} has no line for the example {missing!r}")
+        for stray in records.keys() - set(ids):
+            raise HarnessError(f"{self.path} has a line for {stray!r}, which is not in this run")
+        return [records[key] for key in ids]
 
     def mend(self) -> None:
         """Drop a half-written last line, so that the next record starts a line of its own."""

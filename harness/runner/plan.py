@@ -54,9 +54,11 @@ class Plan:
             raise HarnessError(f"{folder.path} is not a run folder: it has no {folder.plan.name}")
         record = read_record(folder.plan)
         try:
-            return cls(**{item.name: record[item.name] for item in fields(cls)})
-        except KeyError as error:
-            raise HarnessError(f"{folder.plan} is damaged: it lacks {error}") from error
+            return cls(
+                **{item.name: record[item.name] for item in fields(cls) if item.name in record}
+            )
+        except TypeError as error:
+            raise HarnessError(f"{folder.plan} is damaged: it lacks a field") from error
 
     def write(self, folder: RunFolder) -> None:
         """Store the plan in its folder."""

@@ -39,6 +39,10 @@ def run(system: Any = None, dataset: str | Path | None = None, **flags: Any) -> 
     `clean`, `intervals` and `vectors`.
     """
     settings = {key: flags.pop(key) for key in asdict(metrics.Settings()) if key in flags}
+    if unknown := flags.keys() - asdict(Request()).keys():
+        raise HarnessError(
+            f"unknown keyword {min(unknown)!r}; a system's own go in options={{...}}"
+        )
     return execute(Request(system, dataset, scoring=settings, **flags))[0]
 
 
@@ -57,7 +61,10 @@ def _with_stored_flags(request: Request) -> tuple[Request, str]:
     """`--resume RUN` without a system stands for the command that started the run."""
     if not request.resume or request.system is not None or request.from_run:
         return request, request.command()
-    plan = Plan.read(RunFolder(request.resume))
+    folder = RunFolder(request.resume)
+    if not folder.plan.exists():
+        raise HarnessError(f"{folder.path} holds no run yet; to start one there, give --system")
+    plan = Plan.read(folder)
     if plan.request["system"] is None:
         raise HarnessError(f"{request.resume} holds replies that were made elsewhere")
     whole = request.over(plan.request)
@@ -85,6 +92,8 @@ class _Run:
         self.swapped = {}
         if job.request.swap_facts:
             self.swapped = {e.id: e for e in with_unrelated_facts(job.examples, job.whole_split)}
+        # Before the system can have made a file of its own at such a path.
+        self.option_files = option_files(job.options, folder.path) if team.leads else {}
         self.system: System = job.construct(context)
         self.gives_likelihoods = self.has_answers and hasattr(self.system, "log_likelihood")
         if self.scorer and self.scorer.needs_likelihoods and not self.gives_likelihoods:
@@ -131,7 +140,7 @@ class _Run:
             job.request,
             system=job.found.address,
             dataset=dataset_address(job.dataset, job.request.dataset),
-            from_run=job.source and str(job.source.run.path.absolute()),
+            from_run=job.source.run.path.absolute() if job.source else None,
             device=None,  # a resumed job may land on other hardware
             out=None,
             resume=None,
@@ -143,7 +152,7 @@ class _Run:
             version=job.found.version,
             revision=getattr(self.system, "revision", None),
             options=as_json(job.options),
-            option_files=option_files(job.options, self.folder.path),
+            option_files=self.option_files,
             seed=job.seed,
             dataset=job.dataset.name,
             split=job.split,
@@ -160,8 +169,6 @@ class _Run:
     def seen_in_training(self) -> int | None:
         """Counted where it costs little: the train split is at hand, or is the user's own."""
         job = self.job
-        if job.dataset.spec.synthetic:  # built from few phrases, which recur with other facts
-            return None
         if self.lessons:
             return count_overlap(self.lessons.train, job.examples)
         is_own = dataset_address(job.dataset, job.request.dataset) != job.dataset.name

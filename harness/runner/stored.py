@@ -33,7 +33,7 @@ class StoredRun:
             raise HarnessError(
                 f"{path} is unfinished. To continue: harness run --resume {shlex.quote(str(path))}"
             )
-        self.result = read_record(self.folder.result) | {"folder": str(path)}
+        self.result: dict[str, Any] = read_record(self.folder.result) | {"folder": str(path)}
         self._address = dataset or self.plan.request["dataset"]
 
     @cached_property

@@ -18,37 +18,39 @@ def with_unrelated_facts(examples: Sequence[Example], split: Sequence[Example]) 
 
     The draw depends on the split and the id alone, so every system and seed meets the same swap.
     """
-    pages, subjects = _subjects(split)
-    if len(set(subjects.values())) < 2:
+    numbers, subjects = _subjects(split)
+    if len(set(subjects)) < 2:
         raise HarnessError(
             "--swap-facts needs conversations that have different facts, and this split has none"
         )
-    own_facts: dict[int, set[str]] = defaultdict(set)
-    for page in pages:
-        own_facts[subjects[page]].update(page)
-    # A placeholder that most subjects have, such as "no fact used", relates none of them.
-    spread = Counter(fact for facts in own_facts.values() for fact in facts)
-    everywhere = {fact for fact, count in spread.items() if count > max(1, len(own_facts) / 2)}
-    for facts in own_facts.values():
-        facts -= everywhere
+    pages = list(numbers)
+    facts_of = _facts_by_subject(pages, subjects)
 
     def swap(example: Example) -> Example:
-        if not example.facts:
-            return example
-        subject = subjects[example.facts]
+        subject = subjects[numbers[example.facts]]
         draw = random.Random(ascii(example.id))
-        drawn = [pages[int(draw.random() * len(pages))] for _ in range(_DRAWS)]
-        others = [page for page in drawn if subjects[page] != subject]
-        others = others or [page for page in pages if subjects[page] != subject]
-        shared = own_facts[subject].intersection
+        drawn = [int(draw.random() * len(pages)) for _ in range(_DRAWS)]
+        others = [pages[n] for n in drawn if subjects[n] != subject]
+        others = others or [page for n, page in enumerate(pages) if subjects[n] != subject]
+        shared = facts_of[subject].intersection
         unrelated = next((page for page in others if not shared(page)), None)
         return replace(example, facts=unrelated or min(others, key=lambda p: len(shared(p))))
 
-    return [swap(example) for example in examples]
+    return [swap(example) if example.facts else example for example in examples]
 
 
-def _subjects(split: Sequence[Example]) -> tuple[list[Page], dict[Page, int]]:
-    """The distinct pages, and a number for each that pages on one subject share.
+def _facts_by_subject(pages: list[Page], subjects: list[int]) -> dict[int, set[str]]:
+    """Without the placeholders, such as "no fact used", that most subjects have."""
+    facts_of: dict[int, set[str]] = defaultdict(set)
+    for page, subject in zip(pages, subjects, strict=True):
+        facts_of[subject].update(page)
+    spread = Counter(fact for facts in facts_of.values() for fact in facts)
+    everywhere = {fact for fact, count in spread.items() if count > max(1, len(facts_of) / 2)}
+    return {subject: facts - everywhere for subject, facts in facts_of.items()}
+
+
+def _subjects(split: Sequence[Example]) -> tuple[dict[Page, int], list[int]]:
+    """A number for each distinct page, and the subject of each number.
 
     Pages that one conversation moves through are on one subject, and so are pages linked by a
     chain of conversations: the sections of a film share no sentence, yet are not unrelated.
@@ -68,4 +70,4 @@ def _subjects(split: Sequence[Example]) -> tuple[list[Page], dict[Page, int]]:
             if number == len(parents):
                 parents.append(number)
             parents[root(number)] = root(first_page.setdefault(conversation(example), number))
-    return list(numbers), {page: root(number) for page, number in numbers.items()}
+    return numbers, [root(number) for number in numbers.values()]

@@ -68,6 +68,7 @@ class Training:
     def _fit(self, system: Trainable, lessons: Lessons) -> None:
         log.info("Training %s on %s examples.", self.job.name, f"{len(lessons.train):,}")
         self.folder.checkpoint.mkdir(exist_ok=True)
+        resumed = any(self.folder.checkpoint.iterdir())
         seed_libraries(self.context.seed)
         start = time.perf_counter()
         figures = system.fit(lessons.train, lessons.valid, self.context)
@@ -76,8 +77,10 @@ class Training:
         def save() -> None:
             plan = Plan.read(self.folder)
             record = {
-                "seconds": seconds,
+                "seconds": seconds,  # since resuming, unless `fit` knows the whole time
+                "resumed": resumed,
                 **hardware.describe(system),
+                "precision": None,  # the system's attribute is that of generation
                 "processes": self.team.size,
                 # Some `fit` methods return the model itself.
                 **(figures if isinstance(figures, Mapping) else {}),

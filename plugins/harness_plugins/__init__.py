@@ -8,14 +8,10 @@ import harness
 
 @harness.hookimpl
 def harness_systems() -> list[harness.SystemSpec]:
-    from importlib import import_module
-    from importlib.util import find_spec
-
     from harness.runner import human
+    from harness_plugins import baselines, hf, openai, trained
 
-    names = [f"{__name__}.{name}" for name in ("baselines", "trained", "hf", "openai")]
-    modules = [import_module(name) for name in names if find_spec(name)]
-    return [*(spec for module in modules for spec in getattr(module, "SPECS", ())), human.SPEC]
+    return [*baselines.SPECS, human.SPEC, *trained.SPECS, *hf.SPECS, *openai.SPECS]
 
 
 @harness.hookimpl

@@ -1,0 +1,65 @@
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness import HarnessError
+from harness.datasets import open_dataset
+from harness.metrics import Scorer, Settings
+from harness.runner.stored import OutsideReplies, StoredRun
+from tests.runner.helpers import read_rows, replies, write_rows
+
+
+def test_a_run_without_scores_is_completed_to_the_same_scores(run):
+    scored = run("Learner", swap_facts=True, metrics="f1,ppl")
+    assert run("Learner", swap_facts=True, metrics="f1,ppl", score=False, out="r")["scores"] == {}
+    StoredRun("r").score()
+    for completed in (StoredRun("r").result, harness.run(resume="r")):
+        for key in ("scores", "signature", "swapped_facts", "data_hash"):
+            assert completed[key] == scored[key]
+
+
+def test_scoring_again_leaves_the_folder_as_it_is(run):
+    run("Echo", out="r")
+    before = Path("r/result.json").read_bytes()
+    result, scores = StoredRun("r").score({"metrics": "avg_len"})
+    assert list(result["scores"]) == list(scores) == ["avg_len"]
+    assert Path("r/result.json").read_bytes() == before
+
+
+def test_changed_data_is_refused_and_moved_data_can_be_named(run, data):
+    result = run("Echo", out="r", limit=7)
+    moved = data.rename("moved")
+    with pytest.raises(HarnessError, match="cannot open the data of r"):
+        StoredRun("r").score()
+    assert StoredRun("r", moved).score()[0]["scores"] == result["scores"]
+    first, *rest = read_rows(moved / "test.jsonl")
+    write_rows(moved / "test.jsonl", [first | {"response": "another"}, *rest])
+    with pytest.raises(HarnessError, match="no longer the data"):
+        StoredRun("r", moved).score()
+
+
+def test_a_missing_reply_or_an_unfinished_run_is_never_scored(run):
+    run("Echo", out="r")
+    write_rows(Path("r/responses.jsonl"), read_rows("r/responses.jsonl")[1:])
+    with pytest.raises(HarnessError, match="no line for the example 'test-0-1'"):
+        StoredRun("r").score()
+    Path("r/result.json").unlink()
+    with pytest.raises(HarnessError, match="harness run --resume r"):
+        StoredRun("r")
+
+
+def test_replies_from_elsewhere_make_a_folder_like_any_other(run, data):
+    ours = run("Echo", out="ours")
+    examples, settings = open_dataset(data).split("test"), Settings(metrics=("f1",))
+    texts = replies("ours")
+    scores = Scorer(examples, settings).score(list(texts.values()))
+    outside = OutsideReplies("theirs", data, "test", texts, "harness score")
+    theirs = outside.store("theirs", scores, settings)
+    assert list(theirs) == list(ours)
+    for key in ("data_hash", "signature", "scores", "partial"):
+        assert StoredRun("theirs").score()[0][key] == theirs[key] == ours[key]
+    with pytest.raises(HarnessError, match="never overwritten"):
+        outside.store("ours", scores, settings)
+    with pytest.raises(HarnessError, match="made elsewhere"):
+        harness.run(resume="theirs")
