@@ -3,6 +3,7 @@
 import argparse
 import json
 
+from harness.cli.collector import collect_seldom
 from harness.cli.score import add_inputs, request_from
 from harness.cli.scoring_flags import add_output_flags, add_scoring_flags
 from harness.evaluation.comparison import compare_all, require_several
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
+    collect_seldom()
     require_several(len(args.paths))
     comparisons = compare_all(score_all(request_from(args)), args.all_pairs)
     if args.json:

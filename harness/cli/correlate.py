@@ -5,6 +5,7 @@ import json
 import logging
 from pathlib import Path
 
+from harness.cli.collector import collect_seldom
 from harness.cli.scoring_flags import add_output_flags, add_scoring_flags, settings_from
 from harness.errors import HarnessError
 from harness.evaluation.ratings.agreement import study
@@ -40,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
+    collect_seldom()
     if args.plot:
         check_plot_path(args.plot)
     result = study(_read(args), settings_from(args))

@@ -5,6 +5,7 @@ import json
 import logging
 from pathlib import Path
 
+from harness.cli.collector import collect_seldom
 from harness.datasets import dstc7_files
 from harness.errors import HarnessError
 from harness.evaluation import dstc
@@ -37,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
+    collect_seldom()
     of_teams = args.submitted in ("all", "*")
     names = (
         dstc.submissions_of_teams(args.teams) if of_teams else dstc.submissions_in(args.submitted)

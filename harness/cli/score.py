@@ -6,6 +6,7 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
+from harness.cli.collector import collect_seldom
 from harness.cli.scoring_flags import add_output_flags, add_scoring_flags, given_settings
 from harness.evaluation.report import scores_table
 from harness.evaluation.sources import Request, score_all
@@ -66,6 +67,7 @@ def request_from(args: argparse.Namespace) -> Request:
 
 
 def main(args: argparse.Namespace) -> None:
+    collect_seldom()
     request = replace(request_from(args), name=args.name, out=args.out, command=_command(args))
     results = [scored.result for scored in score_all(request)]
     print(json.dumps(results, indent=2) if args.json else scores_table(results, args.format))

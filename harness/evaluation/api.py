@@ -1,6 +1,7 @@
 """`harness.score` and `harness.compare`."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,14 @@ from harness.errors import HarnessError
 from harness.evaluation.aligned import as_list, as_texts, examples_from
 from harness.evaluation.comparison import Comparison, compare_all, require_several
 from harness.evaluation.sources import Request, blaming, describe, score_all
-from harness.metrics import Scorer, Scores, Settings
+from harness.metrics import DSTC7_SIXTEEN, Scorer, Scores, Settings
 
 Texts = Iterable[str]
+
+# A training loop scores against the same references again and again.
+_recent_scorer = lru_cache(maxsize=1)(Scorer)
+_MOST_EXAMPLES_KEPT = 20_000
+_SELF_CONTAINED = {"default", "f1", "knowledge_f1", "sacrebleu", "chrf", *DSTC7_SIXTEEN}
 
 
 def score(
@@ -32,7 +38,10 @@ def score(
     replies, references = as_texts(hypotheses, "hypotheses"), as_list(references, "references")
     _require_aligned(replies, references)
     examples = examples_from(references, groups, gold_facts)
-    return Scorer(examples, Settings.of(settings)).score(replies)
+    chosen = Settings.of(settings)
+    # Plugins and vector files may change between calls, and big corpora would hold on to memory.
+    reusable = len(examples) <= _MOST_EXAMPLES_KEPT and _SELF_CONTAINED.issuperset(chosen.metrics)
+    return (_recent_scorer if reusable else Scorer)(tuple(examples), chosen).score(replies)
 
 
 def compare(

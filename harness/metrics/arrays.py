@@ -1,6 +1,5 @@
 """Array types, and lists of unequal length held in one flat array."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +13,6 @@ class Ragged(NamedTuple):
 
     values: Array
     starts: Array
-
-    @classmethod
-    def from_packed(cls, lists: Sequence[bytes]) -> "Ragged":
-        """From one string of native 32-bit integers per list."""
-        values = np.frombuffer(bytearray().join(lists), np.int32)
-        return cls(values, starts_of(np.fromiter(map(len, lists), np.int64, len(lists)) // 4))
 
     @property
     def lengths(self) -> Array:

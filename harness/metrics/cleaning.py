@@ -6,8 +6,7 @@ spares us importing nltk. The tests hold the two against each other.
 
 import re
 from collections.abc import Iterable
-
-from harness.metrics.vocabulary import Memo
+from functools import cache
 
 _URL = "__url__"
 # The optional end lets an unclosed bracket match too, which keeps the scan linear.
@@ -27,24 +26,23 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
-# Only links and phone numbers tie pieces together. Each phone number ends in four digits, after
-# three more and a gap that holds no letter or digit.
+# Only links, phone numbers and "won't won't" tie pieces together. A phone number ends in three
+# digits, a gap without letters or digits, and four digits.
 _MAYBE_PHONE = re.compile(r"[0-9][0-9][0-9][^a-z0-9]*[0-9]{4}")
 _CLITICS = ("'s ", "'m ", "'re ", "n't ", "'ll ", "'ve ", "'d ", "'em ")
 
 
 def clean(texts: Iterable[str]) -> list[str]:
-    """Each text as DSTC7's scorer cleans it."""
-    piece = Memo(_tokenise).__getitem__
+    """Each text as DSTC7's scorer cleans it. Most can go piece by piece, which repeat a lot."""
+    piece = cache(_tokenise)
     cleaned = []
     for text in map(str.lower, texts):
         if "http" in text or _URL in text:
             text = _drop_links(text)
-        if _MAYBE_PHONE.search(text):
-            tokens = _tokenise(" ".join(text.split()))
+        if _MAYBE_PHONE.search(text) or text.count("n't") > 1:
+            cleaned.append(_tokenise(" ".join(text.split())))
         else:
-            tokens = " ".join(filter(None, map(piece, text.split())))
-        cleaned.append(_split_clitics(tokens) if "'" in tokens else tokens)
+            cleaned.append(" ".join(filter(None, map(piece, text.split()))))
     return cleaned
 
 
@@ -62,11 +60,9 @@ def _tokenise(text: str) -> str:
         return text
     kept = _URL.join(_DROPPED.sub(" ", part) for part in text.split(_URL))
     tokens = _TOKEN.findall(_LONG_RUN.sub(lambda run: run[1] * 3, kept))
-    return " ".join(" ".join(tokens).split())
-
-
-def _split_clitics(tokens: str) -> str:
-    text = f" {tokens} ".replace(" won't ", " will n't ").replace(" can't ", " can n't ")
-    for clitic in _CLITICS:
-        text = text.replace(clitic, " " + clitic)
-    return " ".join(text.split())
+    spaced = f" {' '.join(tokens)} "
+    if "'" in spaced:
+        spaced = spaced.replace(" won't ", " will n't ").replace(" can't ", " can n't ")
+        for clitic in _CLITICS:
+            spaced = spaced.replace(clitic, " " + clitic)
+    return " ".join(spaced.split())

@@ -10,7 +10,10 @@ _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 
 def f1_tokens(text: str) -> list[str]:
     """Lower-cased words, without punctuation and articles."""
-    return _ARTICLE.sub(" ", text.lower().translate(_PUNCTUATION)).split()
+    text = text.lower()
+    if len(text) > 3 and text.isalpha():  # a single word, and no article
+        return [text]
+    return _ARTICLE.sub(" ", text.translate(_PUNCTUATION)).split()
 
 
 def unigram_f1(hypothesis: str, reference: str) -> float:

@@ -12,6 +12,7 @@ from harness.metrics import guards
 from harness.metrics.arrays import Array, starts_of
 from harness.metrics.catalogue import Settings
 from harness.metrics.cleaning import clean
+from harness.metrics.vocabulary import Pieces, cut, split_for_dstc7
 from harness.protocol import Example, Likelihood, Reply
 
 
@@ -42,12 +43,11 @@ class Texts:
         return len(self.plain)
 
     @cached_property
-    def dstc7(self) -> list[str]:
+    def dstc7(self) -> Pieces:
         """As DSTC7's sixteen metrics see them."""
-        if not self._clean:
-            return self.plain
-        guards.check_survives_cleaning(self.plain, self._what)
-        return clean(self.plain)
+        if self._clean:
+            guards.check_survives_cleaning(self.plain, self._what)
+        return cut(clean(self.plain) if self._clean else self.plain, split_for_dstc7)
 
 
 class References(Texts):

@@ -2,11 +2,10 @@
 
 import re
 import string
-from collections.abc import Iterable
 
 import numpy as np
 
-from harness.metrics.arrays import Array, Ragged, positions_in, run_starts
+from harness.metrics.arrays import Array, positions_in, run_starts
 from harness.metrics.catalogue import Settings
 from harness.metrics.family import Family, Output, References, Tally
 from harness.metrics.ngrams import Order, count_per_text, orders, pair
@@ -25,15 +24,14 @@ _PASSES = [
 ]
 
 
-def pieces(text: str) -> list[str]:
-    """A text cut into the parts that are tokenised one by one."""
+def tokenise(text: str) -> list[str]:
+    if text.isascii() and text.isalnum():
+        return [text.lower()]
     text = (text or "__empty__").replace("&", " ").replace("<", " ")
-    return text.split() if text.isprintable() else _PIECE.findall(text)
+    return [token for piece in _PIECE.findall(text) for token in _tokenise_piece(piece)]
 
 
-def tokenise_piece(piece: str) -> list[str]:
-    if piece.isascii() and piece.isalnum():
-        return [piece.lower()]
+def _tokenise_piece(piece: str) -> list[str]:
     if piece.startswith(("http://", "https://")):
         return [piece]
     spaced = f" {piece} ".translate(_LOWER_AND_SPACE_OUT)
@@ -68,8 +66,8 @@ class Mteval(Family):
 
     def __init__(self, references: References, settings: Settings) -> None:
         super().__init__(references, settings)
-        self._vocabulary = Vocabulary(tokenise_piece)
-        tokens = self._encode(references.dstc7)
+        self._vocabulary = Vocabulary(tokenise)
+        tokens = self._vocabulary.encode(references.dstc7)
         self._lengths = tokens.lengths
         weighted = self._lengths * references.weights
         self._mean_lengths = np.bincount(references.owners, weighted) / np.bincount(
@@ -85,11 +83,11 @@ class Mteval(Family):
             context = grams.occurrences
             if n == 1:  # mteval takes the token "0" for no context at all
                 context = np.where(
-                    order.keys == self._vocabulary.number("0"), weighted.sum(), context
+                    order.keys == self._vocabulary.numbers["0"], weighted.sum(), context
                 )
 
     def count(self, output: Output) -> dict[str, Tally]:
-        tokens = self._encode(output.texts.dstc7)
+        tokens = self._vocabulary.encode(output.texts.dstc7)
         lengths = tokens.lengths
         nist: dict[str, Array] = {"nist.reference_length": self._mean_lengths}
         bleu = {"bleu.reference_length": self._closest_lengths(lengths)}
@@ -104,9 +102,6 @@ class Mteval(Family):
             bleu[f"bleu.matches{n}"] = np.bincount(examples, clipped, len(lengths))
             tallies |= {f"nist{n}": Tally("nist", nist), f"bleu{n}": Tally("bleu", bleu)}
         return tallies
-
-    def _encode(self, texts: Iterable[str]) -> Ragged:
-        return self._vocabulary.encode(map(pieces, texts))
 
     def _closest_lengths(self, reply_lengths: Array) -> Array:
         excess = self._lengths - reply_lengths[self.references.owners]

@@ -17,7 +17,7 @@ from harness.metrics.family import (
     ratio,
 )
 from harness.metrics.ngrams import count_per_text, pair
-from harness.metrics.vocabulary import Vocabulary
+from harness.metrics.vocabulary import Vocabulary, cut
 
 
 class _Bags:
@@ -25,14 +25,14 @@ class _Bags:
 
     def __init__(self, texts: Sequence[str]) -> None:
         self._vocabulary = Vocabulary(f1_tokens)
-        tokens = self._vocabulary.encode(map(str.split, texts))
+        tokens = self._vocabulary.encode(cut(texts))
         self._lengths = tokens.lengths
         owners, words, self._counts = count_per_text(tokens.owners, tokens.values)
         self._keys = pair(owners, words)
 
     def f1(self, replies: Sequence[str], reply_of_pair: Array, text_of_pair: Array) -> Array:
         """The F1 of each pair of a reply and one of these texts."""
-        tokens = self._vocabulary.encode(map(str.split, replies))
+        tokens = self._vocabulary.encode(cut(replies))
         owners, words, counts = count_per_text(tokens.owners, tokens.values)
         bags = Ragged(np.arange(len(words)), starts_of(np.bincount(owners, None, len(replies))))
         paired = bags.take(reply_of_pair)  # a row for each distinct word of each pair's reply

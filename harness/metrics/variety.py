@@ -14,7 +14,7 @@ class Variety(Family):
     """entropy1 to entropy4, div1, div2 and avg_len."""
 
     def count(self, output: Output) -> dict[str, Tally | float]:
-        tokens = Vocabulary(lambda piece: [piece]).encode(map(str.split, output.texts.dstc7))
+        tokens = Vocabulary(str.split).encode(output.texts.dstc7)
         scores: dict[str, Tally | float] = {"avg_len": ratio("avg_len", tokens.lengths)}
         for n, order in enumerate(orders(tokens), 1):
             scores[f"entropy{n}"] = _entropy(order.numbers)

@@ -1,50 +1,77 @@
 """From texts to arrays of token numbers, tokenising each distinct piece of text only once."""
 
-from collections.abc import Callable, Iterable
-from sys import byteorder
-from typing import TypeVar
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import chain, count, islice
+from typing import NamedTuple, TypeVar
 
-from harness.metrics.arrays import Ragged
+import numpy as np
 
-Value = TypeVar("Value")
+from harness.metrics.arrays import Ragged, starts_of
+
+Key = TypeVar("Key", bound=Hashable)
+
+_LISTS_AT_ONCE = 256  # few enough to stay in the processor's cache
+# Spaces that METEOR's rules look across: after a word's final dot, and between two marks that
+# compete for the space as their context. No other tokeniser looks across any.
+_TIE = re.compile(r"[.,'`‘’] (?:(?<=[^. ]\. ) *|(?<=, )(?=,)|(?<=['`‘’] )(?=['`‘’]))")
 
 
-class Memo(dict[str, Value]):
-    """A function's results. Mapping `__getitem__` over known keys runs no Python code."""
+class Pieces(NamedTuple):
+    """Texts cut only where tokenising the parts gives the same as tokenising the whole."""
 
-    def __init__(self, function: Callable[[str], Value]) -> None:
-        self._function = function
+    texts: Ragged  # of positions in `distinct`
+    distinct: list[str]
 
-    def __missing__(self, key: str) -> Value:
-        value = self[key] = self._function(key)
-        return value
+
+def cut(texts: Iterable[str], split: Callable[[str], list[str]] = str.split) -> Pieces:
+    distinct: dict[str, int] = numbering()
+    numbered = _numbered(map(split, texts), distinct)
+    return Pieces(numbered, list(distinct))
+
+
+def split_for_dstc7(text: str) -> list[str]:
+    """Pieces that suit all three of DSTC7's tokenisers. A blank text is one piece."""
+    if not text.isprintable():  # the tokenisers disagree on what else is whitespace
+        return [text]
+    tied, ties = _TIE.subn(_with_tabs, text)
+    return list(filter(None, tied.split(" "))) if ties else text.split() or [text]
+
+
+def _with_tabs(tie: re.Match[str]) -> str:
+    return tie[0].replace(" ", "\t")  # which every tokeniser treats like a space
+
+
+def numbering(known: dict[Key, int] | None = None) -> dict[Key, int]:
+    """Gives each new key the next number, without running any Python code."""
+    return defaultdict(count(len(known or ())).__next__, known or {})
 
 
 class Vocabulary:
-    """Numbers tokens in order of first appearance."""
+    """Numbers tokens in order of first appearance, after any that are known."""
 
-    def __init__(self, tokenise_piece: Callable[[str], list[str]]) -> None:
-        self._tokenise_piece = tokenise_piece
-        self._tokens: dict[str, bytes] = {}  # each number is packed, ready to be joined
-        self._pieces = Memo(self._encode_piece)
+    def __init__(
+        self, tokenise: Callable[[str], list[str]], known: dict[str, int] | None = None
+    ) -> None:
+        self._tokenise = tokenise
+        self.numbers = numbering(known)
 
-    @property
-    def tokens(self) -> list[str]:
-        return list(self._tokens)
+    def encode(self, pieces: Pieces) -> Ragged:
+        """The token numbers of each text."""
+        of_each_piece = _numbered(map(self._tokenise, pieces.distinct), self.numbers)
+        tokens = of_each_piece.take(pieces.texts.values)
+        return Ragged(tokens.values, tokens.starts[pieces.texts.starts])
 
-    def number(self, token: str) -> int:
-        return int.from_bytes(self._encode_token(token), byteorder)
+    def tokens_from(self, first: int) -> list[str]:
+        """The tokens whose numbers are `first` or higher, in order."""
+        return list(islice(reversed(self.numbers), len(self.numbers) - first))[::-1]
 
-    def encode(self, texts: Iterable[Iterable[str]]) -> Ragged:
-        """The tokens of texts that are already cut into pieces."""
-        encoded = self._pieces.__getitem__
-        return Ragged.from_packed([b"".join(map(encoded, pieces)) for pieces in texts])
 
-    def _encode_piece(self, piece: str) -> bytes:
-        tokens = self._tokenise_piece(piece)
-        if len(tokens) == 1:
-            return self._encode_token(tokens[0])
-        return b"".join(map(self._encode_token, tokens))
-
-    def _encode_token(self, token: str) -> bytes:
-        return self._tokens.setdefault(token, len(self._tokens).to_bytes(4, byteorder))
+def _numbered(lists: Iterator[list[str]], numbers: dict[str, int]) -> Ragged:
+    values, lengths = [np.zeros(0, np.int32)], [np.zeros(0, np.int64)]
+    while batch := list(islice(lists, _LISTS_AT_ONCE)):
+        lengths.append(np.fromiter(map(len, batch), np.int64, len(batch)))
+        strings = chain.from_iterable(batch)
+        values.append(np.fromiter(map(numbers.__getitem__, strings), np.int32, lengths[-1].sum()))
+    return Ragged(np.concatenate(values), starts_of(np.concatenate(lengths)))

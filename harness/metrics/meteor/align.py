@@ -99,7 +99,7 @@ def _list_candidates(
 ) -> bool:
     """List them in the jar's order, which decides ties. False if there are too many."""
     candidates, first_candidate, synset_holder, first_span, next_span = scratch
-    hashes, stems, _, _, synset_starts, synsets = words
+    hashes, stems, _, synset_starts, synsets = words
     identical = len(reply) == len(reference)
     for j in range(len(reference)):
         identical = identical and hashes[reply[j]] == hashes[reference[j]]
@@ -176,19 +176,24 @@ def _search(reply_length: int, candidates: Array, first: Array) -> tuple[Array, 
     states = np.zeros((BEAM, USED + reply_length // 32 + 1), np.int64)
     spare = np.empty_like(states)
     states[0, OPEN_END], size = NONE, 1
+    searched = np.zeros(len(steps), np.bool_)
+    any_open = False
     for j in range(len(steps)):
-        size = _expand(states[:size], j, candidates[first[j] : first[j + 1]], forced[j], steps[j])
-        _advance(states, j, steps[j, :size], spare)
-        states, spare = spare, states
+        if any_open or first[j] < first[j + 1]:  # or else every state would stay as it is
+            here = candidates[first[j] : first[j + 1]]
+            size = _expand(states[:size], j, here, forced[j], steps[j])
+            any_open = _advance(states, j, steps[j, :size], spare)
+            states, spare, searched[j] = spare, states, True
     best = 0
     for state in range(size):
         states[state, COST] += states[state, OPEN_END] != NONE
         if _outranks(states[state, COST], states[state, DISTANCE], states, best):
             best = state
     chunks = states[best, COST] % GAIN
-    taken = np.empty(len(steps), np.int64)
+    taken = np.full(len(steps), NONE)
     for j in range(len(steps) - 1, -1, -1):
-        taken[j], best = steps[j, best, TAKEN], steps[j, best, PARENT]
+        if searched[j]:
+            taken[j], best = steps[j, best, TAKEN], steps[j, best, PARENT]
     return taken, chunks
 
 
@@ -211,7 +216,9 @@ def _expand(states: Array, j: int, candidates: Array, forced: bool, successors: 
                 gain = 2 if kind == EXACT else a // 2 + b // 2
                 after = cost - GAIN * gain + (open_end != NONE and open_end != i)
                 if size < BEAM or _outranks(after, distance, successors, BEAM - 1):
-                    size = _offer(successors, size, (after, distance, parent, np.int64(candidate)))
+                    size = _offer(
+                        successors, size, (after, distance, parent, _pack(8 * i + a, b, kind))
+                    )
                 distance += abs(i - j)  # the jar charges this to the successors that follow
         if not forced:
             size = _offer(successors, size, (cost + (open_end != NONE), distance, parent, NONE))
@@ -239,8 +246,9 @@ def _offer(ranked: Array, size: int, successor: tuple[int, int, int, int]) -> in
 
 
 @compiled
-def _advance(states: Array, j: int, successors: Array, new: Array) -> None:
-    """Turn the successors into states."""
+def _advance(states: Array, j: int, successors: Array, new: Array) -> bool:
+    """Turn the successors into states, and say whether any has an open end."""
+    any_open = False
     for row in range(len(successors)):
         for field in range(OPEN_END, states.shape[1]):
             new[row, field] = states[successors[row, PARENT], field]
@@ -252,6 +260,8 @@ def _advance(states: Array, j: int, successors: Array, new: Array) -> None:
                 new[row, USED + (token >> 5)] |= 1 << (token & 31)
         elif j >= new[row, REFERENCE_END]:
             new[row, OPEN_END] = NONE
+        any_open |= new[row, OPEN_END] != NONE
+    return any_open
 
 
 @compiled

@@ -1,9 +1,13 @@
 """Compiling METEOR's inner loops."""
 
+import logging
 from collections.abc import Callable
 from typing import TypeVar, cast
 
 import numba
+from numba.core import event
+
+log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -14,4 +18,21 @@ def compiled(function: Function) -> Function:
     numba notices a change only in the function's own file, so one compiled function must not call
     into another file.
     """
-    return cast(Function, numba.njit(cache=True, nogil=True)(function))
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+class _FirstRunNote(event.Listener):  # type: ignore[misc]
+    """Explains the wait when the cache has no machine code yet."""
+
+    given = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.given = True
+            log.warning("Compiling METEOR's search. This happens once, in under a minute.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstRunNote())

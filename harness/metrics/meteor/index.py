@@ -2,10 +2,8 @@
 
 import gzip
 import logging
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +11,10 @@ import numpy as np
 from harness.metrics.arrays import Array, run_starts, starts_of
 from harness.metrics.cache import cached_arrays, pack_words
 from harness.metrics.meteor import source
+from harness.metrics.vocabulary import numbering
 
 LONGEST_PHRASE = 7
-_FORMAT = 1
+CACHE = "meteor-2"  # renamed whenever what is cached changes
 _BYTES_AT_ONCE = 2**22
 
 logger = logging.getLogger(__name__)
@@ -32,7 +31,7 @@ class Index(NamedTuple):
     synsets: Array
     irregular_forms: Array
     irregular_bases: Array  # for each irregular form, one of its bases as a headword's number
-    phrase_words: Array  # the trie numbers them from 1
+    phrase_words: Array  # numbered from 1; node w is the phrase of just word w
     last_words: Array  # of each node
     child_starts: Array  # node n has the children child_starts[n] to child_starts[n + 1], in order
     target_starts: (
@@ -43,7 +42,7 @@ class Index(NamedTuple):
 
 @cache
 def load_index() -> Index:
-    return Index(**cached_arrays(f"meteor-{_FORMAT}", Index._fields, _build))
+    return Index(**cached_arrays(CACHE, Index._fields, _build))
 
 
 def _build() -> dict[str, Array]:
@@ -94,7 +93,7 @@ def _synonyms() -> dict[str, Array]:
 
 
 def _paraphrases() -> dict[str, Array]:
-    numbers: dict[bytes, int] = defaultdict(count().__next__)
+    numbers: dict[bytes, int] = numbering()
     numbers[b"|end|"]  # 0 ends a phrase
     sources, targets, sizes = [], [], []
     for source_phrases, target_phrases in _entries():
@@ -105,7 +104,7 @@ def _paraphrases() -> dict[str, Array]:
         targets.append(_as_rows(target_phrases, numbers))
     phrases, runs = np.concatenate(sources + targets), np.concatenate(sizes)
     del sources, targets
-    nodes, trie = _trie(phrases)
+    nodes, trie = _trie(phrases, len(numbers))
     del phrases
     source_nodes = np.repeat(nodes[: len(runs)], runs)
     targets_per_node = np.bincount(source_nodes, minlength=len(trie["last_words"]))
@@ -138,12 +137,11 @@ def _as_rows(phrases: list[bytes], numbers: dict[bytes, int]) -> Array:
     return rows
 
 
-def _trie(phrases: Array) -> tuple[Array, dict[str, Array]]:
-    """The node of each phrase, and the trie, whose nodes are numbered level by level."""
-    nodes = np.zeros(len(phrases), np.int32)
-    parents, last_words = [], [np.zeros(1, np.uint16)]
-    size = 1
-    for words in phrases.T:
+def _trie(phrases: Array, size: int) -> tuple[Array, dict[str, Array]]:
+    """The node of each phrase, and the trie, which starts with `size` nodes for the words."""
+    nodes = phrases[:, 0].astype(np.int32)
+    parents, last_words = [np.zeros(size - 1, np.int32)], [np.arange(size, dtype=np.uint16)]
+    for words in phrases.T[1:]:
         goes_on = words > 0
         keys = nodes[goes_on].astype(np.int64) << 16 | words[goes_on]
         level = np.sort(keys)

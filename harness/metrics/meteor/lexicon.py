@@ -1,4 +1,4 @@
-"""What METEOR knows about a token: its identity, stem, synonyms and place among the phrases."""
+"""What METEOR knows about a token: its identity, stem and synonyms."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ import numpy as np
 import Stemmer
 
 from harness.errors import HarnessError
-from harness.metrics.arrays import Array, Ragged, starts_of
-from harness.metrics.cache import number_words, unpack_words
-from harness.metrics.meteor.index import Index, load_index
+from harness.metrics.arrays import Array, Ragged
+from harness.metrics.cache import cached_arrays, number_words, unpack_words
+from harness.metrics.meteor.index import CACHE, Index, load_index
 from harness.metrics.meteor.normalise import Normaliser
 
 # WordNet's rules for base forms. The first that gives a headword wins.
@@ -20,7 +20,10 @@ _SUFFIX_RULES = [
     *[("men", "man"), ("ies", "y"), ("es", ""), ("ed", "e"), ("ed", ""), ("ing", "e")],
     *[("ing", ""), ("er", ""), ("est", ""), ("er", "e"), ("est", "e")],
 ]
-_SUFFIXES = tuple(suffix for suffix, _ in _SUFFIX_RULES)
+_RULES_BY_LAST_LETTER = {
+    suffix[-1]: [rule for rule in _SUFFIX_RULES if rule[0][-1] == suffix[-1]]
+    for suffix, _ in _SUFFIX_RULES
+}
 
 
 class Words(NamedTuple):
@@ -29,7 +32,6 @@ class Words(NamedTuple):
     hashes: Array  # the jar compares hashes, so "do" equals "f1"
     stem_hashes: Array
     is_function: Array
-    phrase_words: Array  # the token's number in the trie, or 0
     synset_starts: Array
     synsets: Array
 
@@ -46,12 +48,18 @@ class Lexicon:
         )
         self.synset_count = int(index.synsets.max()) + 1
         self._function_words = set(unpack_words(index.function_words))
-        self._phrase_words = number_words(index.phrase_words)
         self._headwords = number_words(index.headwords)
+        self._index_synsets = Ragged(index.synsets, index.synset_starts)
         self._irregular: dict[str, list[int]] = defaultdict(list)
         forms = unpack_words(index.irregular_forms)
         for form, base in zip(forms, index.irregular_bases.tolist(), strict=True):
-            self._irregular[form].append(base)
+            self._irregular[form] += [base] if base >= 0 else []
+        # Vocabularies start with the paraphrase table's words, which are most of any English text.
+        self.phrase_words = number_words(index.phrase_words)
+        self.common = Words(**cached_arrays(f"{CACHE}-words", Words._fields, self._describe_common))
+
+    def _describe_common(self) -> dict[str, Array]:
+        return self.describe(list(self.phrase_words))._asdict()
 
     def describe(self, tokens: Sequence[str]) -> Words:
         synsets = self._synsets(tokens)
@@ -59,30 +67,32 @@ class Lexicon:
             hashes=_java_hashes(tokens),
             stem_hashes=_java_hashes(_stemmer().stemWords(tokens)),
             is_function=np.array([token in self._function_words for token in tokens], bool),
-            phrase_words=np.array([self._phrase_words.get(t, 0) for t in tokens], np.uint16),
             synset_starts=synsets.starts,
             synsets=synsets.values,
         )
 
     def _synsets(self, tokens: Sequence[str]) -> Ragged:
-        forms = [[self._headwords.get(token, -1), *self._bases(token)] for token in tokens]
-        headwords = np.array([headword for each in forms for headword in each], np.int64)
-        owners = np.repeat(np.arange(len(tokens)), [len(each) for each in forms])
-        known = headwords >= 0
-        found = Ragged(self.index.synsets, self.index.synset_starts).take(headwords[known])
-        sizes = np.bincount(owners[known], found.lengths, len(tokens)).astype(np.int64)
-        return Ragged(found.values, starts_of(sizes))
+        """Those of each token and of its base forms."""
+        headwords, starts = [], [0]
+        for token in tokens:
+            if token in self._headwords:
+                headwords.append(self._headwords[token])
+            if token in self._irregular:
+                headwords += self._irregular[token]
+            elif token[-1] in _RULES_BY_LAST_LETTER:
+                headwords += self._regular_base(token)
+            starts.append(len(headwords))
+        found = self._index_synsets.take(np.array(headwords, np.int64))
+        return Ragged(found.values, found.starts[starts])
 
-    def _bases(self, token: str) -> Sequence[int]:
-        if token in self._irregular:
-            return self._irregular[token]
-        if token.endswith(_SUFFIXES) and len(token) > 2 and not token.endswith("ss"):
-            for suffix, replacement in _SUFFIX_RULES:
+    def _regular_base(self, token: str) -> list[int]:
+        if len(token) > 2 and not token.endswith("ss"):
+            for suffix, replacement in _RULES_BY_LAST_LETTER[token[-1]]:
                 if token.endswith(suffix):
                     base = token.removesuffix(suffix) + replacement
                     if base in self._headwords:
                         return [self._headwords[base]]
-        return ()
+        return []
 
 
 @cache

@@ -1,7 +1,5 @@
 """METEOR as a metric: each reply keeps the counts of its best reference."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from harness.errors import HarnessError
@@ -12,9 +10,8 @@ from harness.metrics.formulas import evaluate, is_perfect
 from harness.metrics.meteor import align
 from harness.metrics.meteor.index import LONGEST_PHRASE
 from harness.metrics.meteor.lexicon import load_lexicon
-from harness.metrics.meteor.normalise import pieces
 from harness.metrics.meteor.phrases import Phrases, find_phrases, link
-from harness.metrics.vocabulary import Vocabulary
+from harness.metrics.vocabulary import Pieces, Vocabulary
 
 _CHUNKS = 20
 # At one j, a reply token starts at most three word candidates, and a paraphrase in each direction
@@ -29,8 +26,8 @@ class Meteor(Family):
         super().__init__(references, settings)
         texts = references.dstc7  # may refuse, which should not wait for the index
         self._lexicon = load_lexicon()
-        self._vocabulary = Vocabulary(self._lexicon.normaliser.tokenise)
-        self._words = self._lexicon.describe([])
+        self._vocabulary = Vocabulary(self._lexicon.normaliser.tokenise, self._lexicon.phrase_words)
+        self._words = self._lexicon.common
         self._tokens, self._phrases = self._prepare(texts)
 
     def count(self, output: Output) -> dict[str, Tally]:
@@ -59,11 +56,11 @@ class Meteor(Family):
             )
         return counts
 
-    def _prepare(self, texts: Iterable[str]) -> tuple[Ragged, Phrases]:
-        tokens = self._vocabulary.encode(map(pieces, texts))
-        new = self._vocabulary.tokens[len(self._words.hashes) :]
+    def _prepare(self, texts: Pieces) -> tuple[Ragged, Phrases]:
+        tokens = self._vocabulary.encode(texts)
+        new = self._vocabulary.tokens_from(len(self._words.hashes))
         self._words = self._words.extend(self._lexicon.describe(new))
-        return tokens, find_phrases(tokens, self._words.phrase_words, self._lexicon.index)
+        return tokens, find_phrases(tokens, self._lexicon.index)
 
     def _scratch(self, longest_reply: int, phrases: int) -> align.Scratch:
         longest_reference = int(self._tokens.lengths.max())

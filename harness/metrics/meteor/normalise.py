@@ -33,20 +33,6 @@ _WORD = re.compile(r"[^ \t\n\r\f]+")
 _HAS_LETTER = re.compile(f"[{_LETTER}]")
 _WIDE_SPACE = re.compile(r"[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
 _CONTROLS = "".join(map(chr, range(0x21)))
-# Spaces across which the rules look: after a word's final dot, and between two marks that
-# compete for the space as their context.
-_TIE = re.compile(r"[.,'`‘’] (?:(?<=[^. ]\. ) *|(?<=, )(?=,)|(?<=['`‘’] )(?=['`‘’]))")
-
-
-def pieces(text: str) -> list[str]:
-    """A text cut only where normalising the parts gives the same as normalising the whole."""
-    if not text.isprintable():
-        return [text]
-    return _TIE.sub(_untie, text).split(" ")
-
-
-def _untie(tie: re.Match[str]) -> str:
-    return tie[0].replace(" ", "\t")  # the rules treat a tab like a space
 
 
 @dataclass(frozen=True)

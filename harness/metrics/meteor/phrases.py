@@ -17,11 +17,12 @@ class Phrases(NamedTuple):
     numbers: Array  # of each node of the trie, or 0
 
 
-def find_phrases(texts: Ragged, phrase_words: Array, index: Index) -> Phrases:
+def find_phrases(texts: Ragged, index: Index) -> Phrases:
+    """The texts' vocabulary must start with the index's words."""
     at = np.zeros((len(texts.values), LONGEST_PHRASE), np.int32)
     numbers = np.zeros(len(index.last_words), np.int32)
     nodes = np.zeros(at.size + 1, np.int32)
-    words = phrase_words[texts.values]
+    words = np.where(texts.values < index.child_starts[1], texts.values, 0)  # the root's children
     found = _walk(words, texts.starts, index.child_starts, index.last_words, at, nodes, numbers)
     return Phrases(at, nodes[: found + 1].copy(), numbers)
 
@@ -57,22 +58,29 @@ def _walk(
     found = 0
     for text in range(len(starts) - 1):
         for first in range(starts[text], starts[text + 1]):
-            node = 0
+            node = int(words[first])
             for last in range(first, min(first + LONGEST_PHRASE, starts[text + 1])):
-                low, high = child_starts[node], child_starts[node + 1]
-                while high - low > 1:
-                    middle = (low + high) // 2
-                    low, high = (
-                        (middle, high) if last_words[middle] <= words[last] else (low, middle)
-                    )
-                if low == high or last_words[low] != words[last]:
+                if last > first:
+                    low, high = child_starts[node], child_starts[node + 1]
+                    node = _find(last_words, low, high, words[last])
+                if node == 0:
                     break
-                node = low
                 if numbers[node] == 0:
                     found += 1
                     numbers[node], nodes[found] = found, node
                 at[first, last - first] = numbers[node]
     return found
+
+
+@compiled
+def _find(ordered: Array, low: int, high: int, wanted: int) -> int:
+    """Where a value is in `ordered[low:high]`, or 0."""
+    size = high - low
+    while size > 1:
+        half = size >> 1
+        low += half * (ordered[low + half] <= wanted)  # no branch for the processor to guess wrong
+        size -= half
+    return low if size and ordered[low] == wanted else 0
 
 
 @compiled
