@@ -81,7 +81,8 @@ def _examples(archive: ZipFile, split: str) -> Iterator[Example]:
     films = {document["wikiDocumentIdx"]: _sections(document) for document in documents}
     if _sha256(json.dumps(films, sort_keys=True))[:16] != FILMS_FINGERPRINT:
         raise ValueError("its documents differ from the published ones")
-    ids = set(members[split]).difference(*map(members.get, _PRECEDENCE[: _PRECEDENCE.index(split)]))
+    earlier = _PRECEDENCE[: _PRECEDENCE.index(split)]
+    ids = set(members[split]).difference(*(members[name] for name in earlier))
     for conversation_id in sorted(ids):
         conversation = json.loads(archive.read(members[split][conversation_id]))
         sections = films[conversation["wikiDocumentIdx"]]

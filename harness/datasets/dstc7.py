@@ -79,7 +79,9 @@ def _test_examples(convos: Path, facts: Path, scored_only: bool) -> list[Example
     rows = {row[0]: row for _, _, row in iter_rows(convos, CONVOS)}
     if scored_only:
         rows = _scored_rows(rows, convos)
-    facts_of = cache(Pages(facts).facts)
+    pages = Pages(facts)
+    pages.note_missing({row[2] for row in rows.values()})
+    facts_of = cache(pages.facts)
     examples = [to_example(row, facts_of(row[2])) for row in rows.values()]
     path = convos.with_name(REFERENCES)
     if not path.exists():

@@ -1,9 +1,11 @@
 """DSTC7's convos and facts files, which run to gigabytes: only their offsets stay in memory."""
 
 import codecs
+import logging
+import re
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import overload
@@ -11,9 +13,13 @@ from typing import overload
 from harness.errors import HarnessError
 from harness.protocol import Example
 
+log = logging.getLogger(__name__)
+
 UNDISCLOSED = "__UNDISCLOSED__"
 CONVOS = ("hash", "subreddit", "conversation", "score", "turn", "context", "response")
 FACTS = ("hash", "subreddit", "conversation", "domain", "fact")
+# A cell as a CSV writer quotes it. The real text is tokenised, so its quotes stand apart.
+_QUOTED_CELL = re.compile(r'"(?:[^"]*"")+[^"]*"')
 
 
 def iter_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, int, list[str]]]:
@@ -26,17 +32,28 @@ def iter_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, int, li
                 if line.isspace():
                     continue
                 try:
-                    cells = _cells(line)
-                except UnicodeDecodeError as error:
-                    raise HarnessError(f"{path}, line {number}: this is not UTF-8 text") from error
-                if len(cells) != len(columns):
-                    raise HarnessError(
-                        f"{path}, line {number}: found {len(cells)} tab-separated columns, "
-                        f"expected {len(columns)} ({', '.join(columns)})"
-                    )
+                    cells = _checked_cells(line, columns)
+                except ValueError as error:
+                    raise HarnessError(f"{path}, line {number}: {error}") from error
                 yield start, end, cells
     except OSError as error:
         raise HarnessError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _checked_cells(line: bytes, columns: Sequence[str]) -> list[str]:
+    try:
+        cells = _cells(line)
+    except UnicodeDecodeError:
+        raise ValueError("this is not UTF-8 text") from None
+    if len(cells) != len(columns):
+        hint = "; lines must end in LF or CRLF" if b"\r" in line.rstrip() else ""
+        raise ValueError(
+            f"found {len(cells)} tab-separated columns, "
+            f"expected {len(columns)} ({', '.join(columns)}){hint}"
+        )
+    if line.startswith(b'"') or (b'""' in line and any(map(_QUOTED_CELL.fullmatch, cells))):
+        raise ValueError("cells are quoted as in CSV, which DSTC7's are not; save without quoting")
+    return cells
 
 
 def to_example(row: list[str], facts: tuple[str, ...]) -> Example:
@@ -62,6 +79,15 @@ class Pages:
                 current, span = cells[2], [start, end]
                 self._spans.setdefault(current, []).append(span)
             span[1] = end
+
+    def note_missing(self, conversations: Collection[str]) -> None:
+        """Some pages are missing from any build. Most are if the file is another split's."""
+        missing = sum(conversation not in self._spans for conversation in conversations)
+        if 2 * missing > len(conversations):
+            log.warning(
+                "%s has no facts for %d of the %d conversations.",
+                *(self._path, missing, len(conversations)),
+            )
 
     def facts(self, conversation: str) -> tuple[str, ...]:
         """In page order. Successive calls for one conversation share one tuple."""
@@ -93,6 +119,7 @@ class Corpus(Sequence[Example]):
                 starts[cells[2]].append(start)
                 if drop_repeats:
                     seen.add(cells[0])
+        pages.note_missing(starts)
         self._starts = array("Q", chain.from_iterable(starts.values()))
 
     def __len__(self) -> int:

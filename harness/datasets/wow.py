@@ -64,6 +64,8 @@ class _Reader:
 
     def _dialogue_examples(self, dialogue: Record, group: str) -> Iterator[Example]:
         turns = dialogue["dialog"]
+        if not all(isinstance(turn["text"], str) for turn in turns):
+            raise ValueError('the "text" of a turn is not a string')
         positions = [i for i, turn in enumerate(turns) if "Wizard" in turn["speaker"]]
         if positions[:1] == [0]:
             # ParlAI loses this turn, and the published counts and scores are without it.

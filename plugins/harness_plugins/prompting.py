@@ -59,7 +59,7 @@ def read_template(text_or_path: str) -> str:
     """The text of the `prompt` option, checked."""
     text, source = text_or_path, "prompt"
     if not _PLACEHOLDER.search(text) and _names_a_file(text):
-        text, source = "\n".join(read_lines(Path(text).expanduser())).rstrip("\n"), text
+        text, source = "\n".join(read_lines(Path(text).expanduser())).rstrip(), text
     if unknown := set(_PLACEHOLDER.findall(text)).difference(_PLACEHOLDERS):
         raise HarnessError(
             f"{source}: unknown placeholder {{{min(unknown)}}}; "

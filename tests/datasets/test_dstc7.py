@@ -83,6 +83,9 @@ def test_files_as_people_save_them(dstc7, split):
     [
         ("train.convos.txt", b"\nk\ts\tc\tSTART\thi\n", "line 2: found 5 tab-separated columns"),
         ("train.facts.txt", b"f\ts\tc\td\tcaf\xe9\n", r"facts\.txt, line 1: this is not UTF-8"),
+        ("train.facts.txt", b'f\ts\tc\td\t"a "" word """\n', "line 1: cells are quoted"),
+        ("train.facts.txt", b'"f"\t"s"\t"c"\t"d"\t"a"\n', "line 1: cells are quoted"),
+        ("train.facts.txt", b"f\ts\tc\td\ta\r" * 2, "must end in LF or CRLF"),
         ("train.convos.txt", b"", "has no examples"),
     ],
 )
@@ -90,6 +93,15 @@ def test_bad_files_are_refused_when_they_are_opened(dstc7, name, content, messag
     (dstc7.location / name).write_bytes(content)
     with pytest.raises(HarnessError, match=message):
         dstc7.split("train")
+
+
+@pytest.mark.parametrize("split", ["train", "test"])
+def test_another_splits_facts_are_noticed(dstc7, split, caplog):
+    dstc7.split(split)
+    assert "no facts" not in caplog.text
+    write(dstc7, f"{split}.facts.txt", ["f\tsub\tother\texample.org\ta fact"])
+    dstc7.split(split)
+    assert "has no facts for 3 of the 3 conversations" in caplog.text
 
 
 def test_absent_files_say_where_to_get_them_and_where_to_put_them(data_folder):
