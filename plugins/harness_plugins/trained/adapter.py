@@ -15,6 +15,7 @@ ModelT = TypeVar("ModelT", bound=Model[Any])
 UNTRAINED_REPLY_TOKENS = 20
 
 
+@translated()
 def setting_for(context: Context) -> Setting:
     device = pick_device(context.device)
     return Setting(device, context.seed, context.checkpoint_dir, context.progress)

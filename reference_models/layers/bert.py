@@ -1,0 +1,127 @@
+"""BERT's [CLS] vector, on packed tokens. The last layer is finished for that token alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from reference_models.errors import ModelError
+from reference_models.layers.attention import WholeSequences
+from reference_models.layers.packing import Packing
+from reference_models.layers.projection import Projection
+
+_EMBEDDING_NAMES = {
+    "word_embeddings.weight": "words.weight",
+    "position_embeddings.weight": "positions.weight",
+    "token_type_embeddings.weight": "segments.weight",
+    "LayerNorm.weight": "norm.weight",
+    "LayerNorm.bias": "norm.bias",
+}
+_BLOCK_NAMES = {
+    "attention.output.dense": "attention_out",
+    "attention.output.LayerNorm": "attention_norm",
+    "intermediate.dense": "feed_in",
+    "output.dense": "feed_out",
+    "output.LayerNorm": "feed_norm",
+}
+
+
+@dataclass(frozen=True)
+class BertShape:
+    layers: int
+    width: int
+    heads: int
+    feed_forward: int
+    dropout: float
+    epsilon: float
+    vocabulary: int
+    positions: int
+
+
+class _Block(nn.Module):
+    """Unlike those of stack.py, it normalises last."""
+
+    def __init__(self, shape: BertShape) -> None:
+        super().__init__()
+        self.attention_in = Projection(shape.width, 3 * shape.width)
+        self.attention_out = Projection(shape.width, shape.width)
+        self.attention_norm = nn.LayerNorm(shape.width, shape.epsilon)
+        self.feed_in = Projection(shape.width, shape.feed_forward)
+        self.feed_out = Projection(shape.feed_forward, shape.width)
+        self.feed_norm = nn.LayerNorm(shape.width, shape.epsilon)
+        self.drop = nn.Dropout(shape.dropout)
+
+    def forward(self, states: Tensor, attend: WholeSequences, wanted: Tensor | slice) -> Tensor:
+        read = attend(0, self.attention_in(states))[wanted]
+        states = self.attention_norm(states[wanted] + self.drop(self.attention_out(read)))
+        hidden = functional.gelu(self.feed_in(states))
+        return self.feed_norm.forward(states + self.drop(self.feed_out(hidden)))
+
+
+class Bert(nn.Module):
+    def __init__(self, shape: BertShape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.words = nn.Embedding(shape.vocabulary, shape.width)
+        self.positions = nn.Embedding(shape.positions, shape.width)
+        self.segments = nn.Embedding(2, shape.width)
+        self.norm = nn.LayerNorm(shape.width, shape.epsilon)
+        self.blocks = nn.ModuleList(_Block(shape) for _ in range(shape.layers))
+
+    @classmethod
+    def from_transformers(cls, model: Any) -> Self:
+        """Take over the weights of a `transformers.BertModel`."""
+        config = model.config
+        if not (
+            config.model_type == "bert"
+            and config.hidden_act == "gelu"
+            and config.type_vocab_size == 2
+        ):
+            raise ModelError(f"{config.name_or_path} does not have BERT's architecture")
+        shape = BertShape(
+            layers=config.num_hidden_layers,
+            width=config.hidden_size,
+            heads=config.num_attention_heads,
+            feed_forward=config.intermediate_size,
+            dropout=config.hidden_dropout_prob,
+            epsilon=config.layer_norm_eps,
+            vocabulary=config.vocab_size,
+            positions=config.max_position_embeddings,
+        )
+        theirs = model.state_dict()
+        ours = {new: theirs[f"embeddings.{old}"] for old, new in _EMBEDDING_NAMES.items()}
+        for layer in range(shape.layers):
+            for part in ("weight", "bias"):
+                source, block = f"encoder.layer.{layer}", f"blocks.{layer}"
+                for old, new in _BLOCK_NAMES.items():
+                    ours[f"{block}.{new}.{part}"] = theirs[f"{source}.{old}.{part}"]
+                ours[f"{block}.attention_in.{part}"] = torch.cat(
+                    [
+                        theirs[f"{source}.attention.self.{x}.{part}"]
+                        for x in ("query", "key", "value")
+                    ]
+                )
+        with torch.device("meta"):
+            network = cls(shape)
+        network.load_state_dict(ours, assign=True)
+        return network.eval()
+
+    def forward(self, sequences: Sequence[list[int]], first_segments: Sequence[int]) -> Tensor:
+        """[batch, width]. `first_segments` gives the number of tokens in each one's segment 0."""
+        packing = Packing(sequences, self.words.weight.device)
+        boundaries = packing.lengths.new_tensor(first_segments).repeat_interleave(packing.lengths)
+        states = (
+            self.words(packing.tokens)
+            + self.positions(packing.positions)
+            + self.segments((packing.positions >= boundaries).long())
+        )
+        dropout = self.shape.dropout if self.training else 0.0
+        states = functional.dropout(self.norm(states), dropout)
+        attend = WholeSequences(packing, self.shape.heads, causal=False, dropout=dropout)
+        for block in self.blocks:
+            is_last = block is self.blocks[-1]
+            states = block(states, attend, packing.slots[:, 0] if is_last else slice(None))
+        return states
