@@ -43,6 +43,10 @@ class Dataset:
         """Whether the user's copy of a split, with this many examples, is known to lack some."""
         return False
 
+    def turn_numbers(self, split: str) -> Mapping[str, int]:
+        """Each example's depth in its conversation, by id, where histories are too cut to tell."""
+        return {}
+
     def write_submission(self, split: str, replies: Mapping[str, str], path: Path) -> bool:
         """Write replies, given by id, in the dataset's official layout. False if it has none."""
         return False

@@ -38,6 +38,11 @@ class Dstc7(Dataset):
     def is_partial(self, split: str, size: int) -> bool:
         return split == SCORED and size < len(read_keys(official_keys(self.location)))
 
+    def turn_numbers(self, split: str) -> Mapping[str, int]:
+        rows = iter_rows(_files(self.location, split)[0], CONVOS)
+        column = CONVOS.index("turn")
+        return {row[0]: int(row[column]) for _, _, row in rows if row[column].isdecimal()}
+
     def write_submission(self, split: str, replies: Mapping[str, str], path: Path) -> bool:
         rows = iter_rows(_files(self.location, split)[0], CONVOS)
         lines = {

@@ -136,6 +136,10 @@ def test_a_copy_that_lacks_scored_keys_is_partial(dstc7):
         dstc7.split("test-2k")
 
 
+def test_a_cut_context_keeps_its_turn_number(dstc7):
+    assert dstc7.turn_numbers("test") == {"k1": 1, "k2": 2, "k3": 3, "k4": 2}
+
+
 def test_a_submission_is_the_convos_file_with_one_line_per_reply(dstc7, tmp_path):
     path = tmp_path / "submission.txt"
     assert dstc7.write_submission("test-2k", {"k3": "a\tb\nc\u2028d\re", "k2": ""}, path)

@@ -1,5 +1,6 @@
 """Generation and likelihoods with transformers."""
 
+import hashlib
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -36,6 +37,7 @@ class HuggingFace:
         self.revision = _hub_commit(options)
         self._causal = not self._model.config.is_encoder_decoder
         tokenizer = _load(transformers.AutoTokenizer, options)
+        self.tokenizer_name = _tokenizer_name(tokenizer)
         self._format = self._choose_format(tokenizer)
         self._template = Template(template, chat=isinstance(self._format, Chat))
         self._model.generation_config = self._search_settings()
@@ -45,10 +47,6 @@ class HuggingFace:
                 f"max_new_tokens leaves no room for a prompt: {options.model} reads {self._window}"
             )
         self._fit(Prompt("", ("Hello",), ()), options.max_new_tokens)  # is there room at all?
-
-    @property
-    def tokenizer_name(self) -> str:
-        return f"{self._options.model} (cased)"
 
     def generate(self, prompts: list[Prompt]) -> list[Reply]:
         fitted = [self._fit(prompt, self._options.max_new_tokens) for prompt in prompts]
@@ -176,6 +174,13 @@ def _hub_commit(options: Options) -> str | None:
         return None
     config = try_to_load_from_cache(options.model, "config.json", revision=options.revision)
     return Path(config).parent.name if isinstance(config, str) else None
+
+
+def _tokenizer_name(tokenizer: Any) -> str:
+    """The same for all models that share a vocabulary, whose perplexities can be compared."""
+    tokens = sorted(tokenizer.get_vocab())
+    fingerprint = hashlib.sha256("\n".join(tokens).encode()).hexdigest()[:8]
+    return f"{type(tokenizer).__name__}-{len(tokens)}-{fingerprint}-cased"
 
 
 def _window(config: Any, tokenizer: Any) -> int:
