@@ -71,7 +71,7 @@ def _label(result: Result) -> str:
 def _cell(result: Result, name: str) -> str:
     if not (score := result["scores"].get(name)):
         return ""
-    return figure(score["value"], score["low"], score["high"]) + "†" * ("few_matches" in score)
+    return "†" * ("few_matches" in score) + figure(score["value"], score["low"], score["high"])
 
 
 def _record(result: Result, name: str) -> dict[str, object]:

@@ -65,7 +65,9 @@ def _can_correlate(x: Array, y: Array) -> bool:
 
 
 def _estimate(sums: Array, resampled: Array, units: int) -> Correlation:
-    interval = percentile_interval(resampled) if units >= FEWEST_FOR_INTERVAL else (None, None)
+    interval = (
+        percentile_interval(resampled, units) if units >= FEWEST_FOR_INTERVAL else (None, None)
+    )
     return Correlation(float(_pearson(sums)), *interval)
 
 

@@ -52,7 +52,7 @@ def paired(a: Counts, b: Counts, metrics: Iterable[str] | None = None) -> dict[s
         slack = _TIE * max(abs(values_a[name]), abs(values_b[name]))
         smaller = abs(_gap(formula, swapped[:, rows])) < abs(observed) - slack
         p = (1 + int((~smaller).sum())) / (1 + len(smaller))
-        low, high = percentile_interval(_gap(formula, resampled[:, rows]))
+        low, high = percentile_interval(_gap(formula, resampled[:, rows]), a.conversations)
         differences[name] = Difference(observed, low, high, p)
     return differences
 

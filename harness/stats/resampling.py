@@ -1,5 +1,6 @@
 """Seeded resamples of a table of counts, and the percentile bootstrap."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -57,14 +58,22 @@ def random_half_sums(table: Array) -> Array:
     )
 
 
-def percentile_interval(resampled: Array) -> Interval | tuple[None, None]:
-    """The middle 95% of those resamples in which the statistic exists."""
+def percentile_interval(resampled: Array, units: int) -> Interval | tuple[None, None]:
+    """A 95% interval from those resamples of `units` units in which the statistic exists."""
     ordered = np.sort(resampled[np.isfinite(resampled)])
     if not len(ordered):
         return None, None
-    ranks = np.arange(len(ordered))
-    low, high = np.interp([0.025 * ranks[-1], 0.975 * ranks[-1]], ranks, ordered)
+    ranks, tail = np.arange(len(ordered)), _tail(units)
+    low, high = np.interp([tail * ranks[-1], (1 - tail) * ranks[-1]], ranks, ordered)
     return float(low), float(high)
+
+
+def _tail(units: int) -> float:
+    """2.5% for many units. Resamples of a few vary too little, so less is cut from their ends."""
+    z, freedom = 1.959964, units - 1
+    # Student's quantile by its series in z, which spares every scoring the import of scipy.
+    t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+    return math.erfc(t * math.sqrt(units / freedom / 2)) / 2
 
 
 def intervals_of(counts: Counts) -> dict[str, Interval | tuple[None, None]]:
@@ -72,4 +81,7 @@ def intervals_of(counts: Counts) -> dict[str, Interval | tuple[None, None]]:
     if counts.conversations < 2:
         return {}
     sums = bootstrap_sums(counts.table)
-    return {name: percentile_interval(each.score(sums)) for name, each in counts.recipes.items()}
+    return {
+        name: percentile_interval(each.score(sums), counts.conversations)
+        for name, each in counts.recipes.items()
+    }

@@ -1,0 +1,52 @@
+import pytest
+
+import harness
+
+REFERENCES = [f"word{n} and more" for n in range(12)]
+GOOD, POOR = REFERENCES, ["something else"] * 12
+
+
+@pytest.fixture(autouse=True)
+def files(write):
+    for name, lines in {"ref": REFERENCES, "good": GOOD, "poor": POOR}.items():
+        write(f"{name}.txt", lines)
+
+
+def test_a_system_does_not_differ_from_itself(cli):
+    [pair] = cli("compare good.txt good.txt --refs ref.txt --json")
+    tested = [each for each in pair["differences"].values() if each["p"] is not None]
+    assert len(tested) == 11
+    assert {(each["value"], each["low"], each["high"], each["p"]) for each in tested} == {
+        (0, 0, 0, 1)
+    }
+
+
+def test_differences_are_from_the_first_system_and_corrected_for_their_number(cli):
+    pairs = cli("compare poor.txt good.txt poor.txt --refs ref.txt --json")
+    better, same = (pair["differences"]["f1"] for pair in pairs)
+    assert (better["value"], better["baseline_score"], same["p_holm"]) == (1, 0, 1)
+    assert better["p"] == pytest.approx(2 / 2**12, abs=0.001)
+    assert better["p_holm"] == 2 * better["p"]
+    assert len(cli("compare poor.txt good.txt poor.txt --refs ref.txt --all-pairs --json")) == 3
+
+
+@pytest.mark.parametrize("style", ["plain", "markdown", "latex", "csv"])
+def test_every_format_has_the_difference_and_the_signature(cli, style):
+    printed = cli(f"compare good.txt poor.txt --refs ref.txt --metrics f1,div1 --format {style}")
+    assert "-1.0" in printed
+    assert "clean:yes" in printed
+
+
+def test_python_mirrors_the_command(cli):
+    [pair] = harness.compare({"poor": POOR, "good": GOOD}, [[text] for text in REFERENCES])
+    assert pair["f1"].value == 1
+    assert [pair.to_json()] == cli("compare poor.txt good.txt --refs ref.txt --json")
+
+
+def test_unlike_runs_are_not_compared(cli):
+    for out, flags in {"whole": "", "part": "--limit 9", "raw": "--no-clean"}.items():
+        cli(f"run --system echo --metrics f1 --out {out} {flags}")
+    assert "examples or references differ" in cli("compare whole part", refused=True)
+    assert "scored differently" in cli("compare whole raw", refused=True)
+    assert harness.compare(["whole", "raw"], clean=False)[0]["f1"].p == 1
+    assert "at least two" in cli("compare whole", refused=True)

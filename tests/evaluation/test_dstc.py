@@ -1,0 +1,96 @@
+import ast
+import json
+from pathlib import Path
+
+import pytest
+
+from harness.metrics import DSTC7_SIXTEEN
+
+REPLIES = ["k1\tx\t0\t0\t1\tcontext\tthe cat sat", "k2\tdogs bark", "unlisted\tanything"]
+
+
+@pytest.fixture(autouse=True)
+def files(write):
+    write("keys/test.2k.txt", ["k2", "k1"])
+    write("dstc/test.refs", ["k1\t1|the cat sat\t1|held out", "k2\t1|dogs bark\t1|held out"])
+    write("a.txt", REPLIES)
+
+
+def numbers_in(printout):
+    first, *lines = printout.splitlines()
+    assert first.startswith("evaluating ")
+    labels, values = zip(*(line.split(" = ") for line in lines), strict=True)
+    assert labels == ("n_lines", "NIST", "BLEU", "METEOR", "entropy", "diversity", "avg_len")
+    flat = ast.literal_eval(", ".join(values).replace("[", "").replace("]", ""))
+    return dict(zip(("n_lines", *DSTC7_SIXTEEN), flat, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("golden", "size"),
+    [("rated/expected.json", 15), ("edge/expected.json", 9), ("edge/expected_n_lines.json", 2)],
+)
+def test_every_golden_configuration_is_reproduced(cli, shared, golden, size):
+    folder = (shared / "golden" / golden).parent
+    cases = json.loads((shared / "golden" / golden).read_text())
+    assert len(cases) == size
+    for case in cases:
+        flags = f"-r {case['n_refs']} -v {case['vshuman']} -n {case.get('n_lines', -1)}"
+        files = folder / case["submission"], "-g", folder / "test.refs", "-k", folder / "keys.txt"
+        printout = cli(f"dstc --allow-missing {flags} {'-c' * case['clean']}", *files)
+        assert numbers_in(printout) == pytest.approx(case["scores"], abs=1e-9), case
+
+
+def test_folder_and_teams_modes_write_the_official_report(cli, write):
+    single = numbers_in(cli("dstc a.txt -c"))
+    write("dstc/team/b.txt", REPLIES)
+    write("dstc/team/a.txt", REPLIES)
+    write("dstc/solo.txt", REPLIES)
+    write("dstc/teams.txt", "team\r\n\r\nsolo.txt")
+    assert cli("dstc dstc/team -c") == "evaluating dstc/team/a.txt\nevaluating dstc/team/b.txt\n"
+    header, first, _ = Path("dstc/team/report_ref6_cleaned.tsv").read_text().splitlines()
+    assert header.split("\t") == ["fname", "n_lines", *DSTC7_SIXTEEN]
+    assert first.split("\t") == ["dstc/team/a.txt", *map(str, single.values())]
+    cli("dstc all -r 2")
+    assert Path("dstc/report_ref2.tsv").read_text().splitlines()[3].startswith("dstc/solo.txt\t2\t")
+    assert "overwrite" in cli("dstc all -o dstc/test.refs", refused=True)
+
+
+def test_a_missing_key_is_named_or_allowed(cli, write):
+    write("a.txt", REPLIES[:1])
+    assert "(k2)" in cli("dstc a.txt", refused=True)
+    [result] = cli("dstc a.txt --allow-missing --json")
+    assert (result["n"], result["partial"]) == (1, True)
+
+
+def test_a_submission_as_windows_saves_it(cli, write):
+    expected = cli("dstc a.txt")
+    write("a.txt", "\ufeff" + "\r\n\r\n".join(REPLIES[:2]))
+    assert cli("dstc a.txt") == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "reference", "length"),
+    [("", "dogs", 1.5), ("dogs", "", 2), ("dogs", "&", 2), ("]]> \x01\uffff", "dogs", 2.5)],
+)
+def test_what_breaks_the_official_script_is_scored(cli, write, reply, reference, length):
+    write("a--b.txt", [REPLIES[0], f"k2\t{reply}"])
+    write("dstc/test.refs", ["k1\t1|the cat sat", f"k2\t1|{reference}"])
+    numbers = numbers_in(cli("dstc a--b.txt"))
+    assert (numbers["n_lines"], numbers["avg_len"]) == (2, length)
+    assert 0 < numbers["meteor"] < 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("a.txt -n 0", "--n_lines"),
+        ("a.txt -n 3", "--n_lines"),
+        ("a.txt -r 0", "--n_refs"),
+        ("a.txt -g nowhere", "nowhere"),
+        ("a.txt -g a.txt", "a.txt, line 1: column 2 has no '|'"),
+        ("keys/test.2k.txt", "expected a key, a tab and a reply"),
+        ("a.tsv", "neither a folder nor"),
+    ],
+)
+def test_mistakes_get_a_message(cli, flags, message):
+    assert message in cli(f"dstc {flags}", refused=True)

@@ -1,0 +1,168 @@
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import harness
+
+REPLIES = ["the cat sat", "", "a café\u2028opens\tlate", ""]
+REFERENCES = ["the cat sat down", "no", "the café opens late", "yes"]
+DATASET = [
+    {"id": n, "history": ["hi"], "facts": [], "response": text, "group": n // 2}
+    for n, text in enumerate(REFERENCES)
+]
+KEYED = [{"id": n, "response": text} for n, text in enumerate(REPLIES)]
+
+
+@pytest.fixture(autouse=True)
+def files(write):
+    write("hyp.txt", REPLIES)
+    write("ref.txt", REFERENCES)
+    write("data.jsonl", DATASET)
+    write("keyed.jsonl", KEYED[::-1])
+
+
+def test_blank_lines_and_inner_breaks_are_examples_like_any_other(cli):
+    [result] = cli("score hyp.txt --refs ref.txt --json")
+    assert (result["name"], result["n"]) == ("hyp", 4)
+    assert result["scores"]["f1"]["value"] == pytest.approx((0.8 + 0 + 1 + 0) / 4)
+    assert result["scores"] == harness.score(REPLIES, [[text] for text in REFERENCES]).to_json()
+
+
+@pytest.mark.parametrize(("start", "gap", "end"), [("\ufeff", "\r\n", "\r\n"), ("", "\r", "")])
+def test_files_as_people_save_them(cli, write, start, gap, end):
+    expected = cli("score hyp.txt --refs ref.txt --json")
+    keyed = cli("score keyed.jsonl --dataset data.jsonl --json")
+    write("ref.txt", start + gap.join(REFERENCES) + end)
+    write("keyed.jsonl", start + (gap * 2).join(map(json.dumps, KEYED)) + end)
+    assert cli("score hyp.txt --refs ref.txt --json") == expected
+    assert cli("score keyed.jsonl --dataset data.jsonl --json") == keyed
+
+
+def test_every_reference_file_counts_and_padding_does_not(cli, write):
+    write("second.txt", ["", " ", "", "yes sir"])
+    write("third.txt", ["the cat sat", "", "", "yes sir"])
+    [result] = cli("score hyp.txt --json --refs ref.txt second.txt third.txt")
+    assert result["signature"].startswith("refs:1-3|")
+    assert result["scores"]["f1"]["value"] == 0.5
+    assert "line 2: no reference" in cli("score hyp.txt --refs second.txt third.txt", refused=True)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (REPLIES[:3], "hyp.txt has 3 lines, but ref.txt has 4"),
+        (KEYED, "--dataset"),
+        ([f"{n:056x}\tsome reply" for n in range(4)], "harness dstc"),
+        ("a\nb\ncafé\nd\n".encode("cp1252"), "hyp.txt, line 3: this is not UTF-8"),
+        ("a\nb\nc\nd\n".encode("utf-16-le"), "not UTF-8"),
+        (["a", "b", "word " * 20_001, "d"], "hyp.txt, line 3: 20,001 words"),
+        (["Привет"] * 4, "--no-clean"),
+    ],
+)
+def test_bad_text_files_are_refused(cli, write, content, message):
+    write("hyp.txt", content)
+    assert message in cli("score hyp.txt --refs ref.txt", refused=True)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (KEYED[:2] + KEYED[3:], "no reply for 1 of the 4 ids (2)"),
+        ([*KEYED, KEYED[1]], "line 5: the id '1' is already on line 2"),
+        ([{"id": 0, "response": None}], 'line 1: "response" must be a string'),
+        ([{"id": 0, "text": "hi"}], 'line 1: no "response"'),
+        ([KEYED[0], '{"id": 1,'], "line 2: not valid JSON"),
+        ([{"id": 0, "response": "\ud83d"}], "half of a character"),
+        (["plain text"], "--refs"),
+        (["0a1b\tx\t0\t0\t1\tcontext\treply"], "harness dstc"),
+    ],
+)
+def test_bad_keyed_files_are_refused(cli, write, content, message):
+    write("keyed.jsonl", content)
+    assert message in cli("score keyed.jsonl --dataset data.jsonl", refused=True)
+
+
+def test_keyed_replies_score_like_text_with_groups(cli, write):
+    write("groups.txt", list("aabb"))
+    [text] = cli("score hyp.txt --refs ref.txt --groups groups.txt --json")
+    [keyed] = cli("score keyed.jsonl --dataset data.jsonl --json")
+    assert keyed["scores"] == text["scores"]
+    assert (keyed["conversations"], keyed["partial"]) == (2, False)
+
+
+def test_missing_ids_can_be_allowed_and_mark_the_result(cli, write):
+    write("keyed.jsonl", KEYED[:3])
+    [result] = cli("score keyed.jsonl --dataset data.jsonl --allow-missing --json")
+    assert (result["n"], result["partial"]) == (3, True)
+    assert "keyed (partial)" in cli("score keyed.jsonl --dataset data.jsonl --allow-missing")
+
+
+def test_out_makes_a_run_folder_that_scores_the_same(cli, write):
+    write("keyed.jsonl", [*KEYED[:3], {"id": 3, "response": "yes\nand\u2028no"}])
+    [made] = cli("score keyed.jsonl --dataset data.jsonl --out run --name mine --json")
+    [again] = cli("score run --json")
+    assert (again["name"], again["n"], again["scores"]) == ("mine", 4, made["scores"])
+    assert cli("compare run keyed.jsonl --dataset data.jsonl --json")[0]["n"] == 4
+
+
+def test_the_locale_moves_no_number(cli):
+    environment = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    command = "score hyp.txt --refs ref.txt --no-clean --metrics bleu4,f1,div1"
+
+    def printed(flags):
+        words = [sys.executable, "-m", "harness", *f"{command} {flags}".split()]
+        return subprocess.run(words, env=environment, capture_output=True, check=True).stdout
+
+    assert json.loads(printed("--json")) == cli(f"{command} --json")
+    assert b"0.4500" in printed("")
+
+
+def test_exports_carry_the_figures_and_the_signature(cli):
+    command = "score hyp.txt --refs ref.txt --metrics f1,avg_len --name =a_b&c"
+    [result] = cli(f"{command} --json")
+    row = next(csv.DictReader(io.StringIO(cli(f"{command} --format csv"))))
+    assert (row["name"], row["signature"]) == ("'=a_b&c", result["signature"])
+    assert float(row["high"]) == result["scores"]["f1"]["high"]
+    latex = cli(f"{command} --format latex")
+    assert r"=a\_b\&c" in latex
+    assert "0.4500 [" in latex
+    assert f"% Signature: {result['signature']}" in latex
+    assert "[" not in cli(f"{command} --no-intervals")
+
+
+def test_inputs_of_one_name_go_by_their_paths(cli, write):
+    write("other/hyp.txt", REFERENCES)
+    results = cli("score hyp.txt other/hyp.txt --refs ref.txt --json")
+    assert [result["name"] for result in results] == ["hyp.txt", str(Path("other/hyp.txt"))]
+
+
+@pytest.mark.parametrize(
+    ("hypotheses", "references", "message"),
+    [
+        (["a", "b", "c"], [["a", "b", "c"]] * 2, "3 hypotheses, but 2 lists"),
+        (["a", "b"], ["a", "b"], r"references\[0\] must be a list, not str"),
+        ("ab", [["a"], ["b"]], "hypotheses must be a list"),
+        ([["a"]], [["a"]], r"hypotheses\[0\] must be a string"),
+        (["a", "b"], [["a"], [" "]], "example 2 has no reference"),
+        ([], [], "no examples"),
+    ],
+)
+def test_lists_of_the_wrong_shape_are_refused(hypotheses, references, message):
+    with pytest.raises(harness.HarnessError, match=message):
+        harness.score(hypotheses, references)
+
+
+def test_python_takes_arrays_and_iterators_and_keeps_nothing_stale():
+    references = [["a b"], ["c"]]
+    assert harness.score(np.array(["b", "c"]), iter(references))["f1"].value == 1
+    references[1][0] = "d"
+    assert harness.score(iter(["b", "c"]), references)["f1"].value == 0.5
+    with pytest.raises(harness.HarnessError, match="unknown setting 'cleaning'"):
+        harness.score(["a"], [["a"]], cleaning=False)
