@@ -1,7 +1,9 @@
 """The command line. Each command is a module with `add_arguments(parser)` and `main(args)`."""
 
 import argparse
+import io
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -43,8 +45,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         notes = logging.getLogger(package)
         notes.handlers = [logging.StreamHandler()]
         notes.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a reply may not fit the locale
     try:
         return args.command(args) or 0
+    except BrokenPipeError:  # the reader has had enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
     except HarnessError as error:
         print(f"harness: {error}", file=sys.stderr)
         return 2

@@ -1,30 +1,34 @@
 """Frozen BERT, from a fact's words to its vectors."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import torch
+from tokenizers import Encoding, Tokenizer
 from torch import Tensor
 
 from reference_models import pretrained
 from reference_models.batching import in_sorted_batches
 from reference_models.thesis.fact_choice import WHOLE_FACT, ChosenFact
 
-MAX_PIECES = 128
+MAX_PIECES = 128  # [CLS] and [SEP] among them
+
+
+def load_tokenizer(name: str) -> Tokenizer:
+    from transformers import AutoTokenizer
+
+    return pretrained.load(AutoTokenizer, name).backend_tokenizer
 
 
 class FactEncoder:
-    """Nothing is loaded until it is needed."""
+    """The weights are not loaded until a fact is encoded."""
 
-    def __init__(self, name: str, device: torch.device) -> None:
-        self.name, self.device = name, device
-
-    @cached_property
-    def tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
-        return pretrained.load(AutoTokenizer, self.name)
+    def __init__(self, name: str, tokenizer: Tokenizer, device: torch.device) -> None:
+        self.name, self.tokenizer, self.device = name, tokenizer, device
+        tokenizer.enable_truncation(MAX_PIECES)
+        tokenizer.enable_padding()
+        self._piece_count = lru_cache(1 << 18)(self._count_pieces)
 
     @cached_property
     def bert(self) -> Any:
@@ -35,9 +39,12 @@ class FactEncoder:
 
     def words_seen(self, words: Sequence[str]) -> int:
         """How many words reach the encoder, if only with their first piece."""
-        return 1 + max(
-            (word for word in self._pieces([words]).word_ids() if word is not None), default=-1
-        )
+        room = MAX_PIECES - 2
+        for seen, word in enumerate(words):
+            if room <= 0:
+                return seen
+            room -= self._piece_count(word)
+        return len(words)
 
     def encode(self, facts: Sequence[ChosenFact]) -> list[Tensor]:
         """For each fact, [keywords, width]."""
@@ -48,23 +55,18 @@ class FactEncoder:
     @torch.no_grad()
     def _encode_batch(self, facts: list[ChosenFact]) -> list[Tensor]:
         words = [fact.text.split() for fact in facts]
-        pieces = self._pieces(words)
+        pieces: list[Encoding] = self.tokenizer.encode_batch(words, is_pretokenized=True)
+        ids = torch.tensor([fact.ids for fact in pieces], device=self.device)
+        mask = torch.tensor([fact.attention_mask for fact in pieces], device=self.device)
         with torch.autocast(self.device.type, enabled=False):
-            states = self.bert(**pieces.to(self.device)).last_hidden_state.cpu()
+            states = self.bert(ids, attention_mask=mask).last_hidden_state.cpu()
         return [
-            keyword_vectors(states[row], pieces.word_ids(row), words[row], fact.keywords)
+            keyword_vectors(states[row], pieces[row].word_ids, words[row], fact.keywords)
             for row, fact in enumerate(facts)
         ]
 
-    def _pieces(self, facts: Sequence[Sequence[str]]) -> Any:
-        return self.tokenizer(
-            [list(words) for words in facts],
-            is_split_into_words=True,
-            truncation=True,
-            max_length=MAX_PIECES,
-            padding=True,
-            return_tensors="pt",
-        )
+    def _count_pieces(self, word: str) -> int:
+        return len(self.tokenizer.encode([word], is_pretokenized=True, add_special_tokens=False))
 
 
 def keyword_vectors(

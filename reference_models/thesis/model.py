@@ -18,7 +18,6 @@ from reference_models.likelihood import per_target, token_losses
 from reference_models.model import Model
 from reference_models.thesis.corpus import Corpus, Pair
 from reference_models.thesis.fact_choice import FactChooser
-from reference_models.thesis.fact_encoder import FactEncoder
 from reference_models.thesis.fact_vectors import FactVectors
 from reference_models.thesis.network import Source, WordNetwork
 from reference_models.thesis.options import (
@@ -53,9 +52,9 @@ class WordModel(Model[WordModelOptions]):
         super().__init__(options, setting)
         self.fact_vectors = self.chooser = None
         if isinstance(options, FusionOptions):
-            encoder = FactEncoder(options.encoder, setting.device)
-            self.fact_vectors = FactVectors(encoder, cache_dir / "fact-vectors.sqlite")
-            self.chooser = FactChooser(options, self.fact_vectors.words_seen)
+            path = cache_dir / "fact-vectors.sqlite"
+            self.fact_vectors = FactVectors(options.encoder, setting.device, path)
+            self.chooser = FactChooser(options, self.fact_vectors.encoder.words_seen)
             if (width := self.fact_vectors.width()) != options.width:
                 raise ModelError(
                     f"width is {options.width}, but fusion adds vectors of {options.encoder}, "

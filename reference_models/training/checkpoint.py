@@ -45,10 +45,11 @@ class Checkpoint:
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(self.path)
-        except (OSError, RuntimeError) as error:  # PyTorch's writer raises the latter
-            raise ModelError(
-                f"{self.path}: cannot write the checkpoint: {error.__context__ or error}"
-            ) from error
+        except (OSError, RuntimeError) as error:
+            cause: BaseException = error
+            while not isinstance(cause, OSError) and cause.__context__:  # PyTorch wraps it
+                cause = cause.__context__
+            raise ModelError(f"{self.path}: cannot write the checkpoint: {cause}") from error
         finally:
             partial.unlink(missing_ok=True)
         now = time.monotonic()

@@ -1,0 +1,126 @@
+"""The decoder against a table worked by hand, and against searches that keep no cache."""
+
+import math
+import random
+
+import pytest
+import torch
+from transformers import GPT2LMHeadModel
+
+from reference_models.decoding import Search, decode
+from reference_models.decoding.search import beam_search
+from reference_models.gpt2.network import Gpt2
+from reference_models.layers.projection import freeze
+from reference_models.thesis import options
+from reference_models.thesis.network import Source
+from reference_models.thesis.recurrent import Lstm, Seq2Seq
+from reference_models.thesis.transformer import Transformer
+from reference_models.thesis.vocabulary import END, START
+
+WORDS = 12
+
+
+class Chain:
+    """Token 0 ends a reply; the next token's probabilities depend on the last token alone."""
+
+    table = torch.tensor([[1, 0, 0], [0.4, 0.3, 0.3], [0.9, 0.06, 0.04]]).log()
+
+    def prefill(self, inputs, search):
+        return torch.tensor([[[0.1, 0.5, 0.4]]] * len(inputs)).log(), self
+
+    def step(self, tokens, cache):
+        return self.table[tokens]
+
+    def follow(self, parents):
+        pass
+
+
+def test_beam_search_finds_what_greedy_search_misses():
+    assert decode(Chain(), [None], Search(0, 5))[0][0].tokens == [1]
+    (found,) = decode(Chain(), [None], Search(0, 5, beams=2))
+    assert [h.tokens for h in found] == [[2], [1]]
+    assert [math.exp(h.log_probability) for h in found] == pytest.approx([0.4 * 0.9, 0.5 * 0.4])
+
+
+@pytest.mark.parametrize("beams", [1, 2, 50])
+def test_lengths_and_banned_tokens_are_obeyed(beams):
+    (found,) = decode(Chain(), [None], Search(0, 4, min_tokens=3, beams=beams, banned=(1,)))
+    assert found[0].tokens == [2, 2, 2]
+    assert all(h.tokens in ([2] * 3, [2] * 4) for h in found)
+
+
+def random_ids(draw):
+    return [draw.randrange(3, WORDS) for _ in range(draw.randint(1, 9))]
+
+
+@pytest.fixture(params=["transformer", "fusion", "lstm", "seq2seq", "gpt2"])
+def case(request):
+    """A random network, inputs of mixed lengths, and its next logits computed with no cache."""
+    torch.manual_seed(1)
+    draw = random.Random(1)
+    inputs = [random_ids(draw) for _ in range(7)]
+    if request.param == "gpt2":
+        config = GPT2LMHeadModel.config_class(vocab_size=WORDS, n_embd=16, n_head=2, n_layer=2)
+        network = Gpt2.from_transformers(GPT2LMHeadModel(config).transformer, markers=2)
+        inputs += [inputs[0], inputs[0] + inputs[1], [*inputs[2], WORDS + 1, 4], [WORDS + 1]]
+
+        def uncached(prompt, reply):
+            return network([prompt + reply], [1])[0]
+    else:
+        kind, kind_options = {
+            "lstm": (Lstm, options.LstmOptions),
+            "seq2seq": (Seq2Seq, options.Seq2SeqOptions),
+        }.get(request.param, (Transformer, options.TransformerOptions))
+        network = kind(kind_options(layers=2, width=16), WORDS)
+        fused = request.param == "fusion"
+        inputs = [
+            Source(x, torch.randn(i % 3, 16) if fused else None) for i, x in enumerate(inputs)
+        ]
+
+        def uncached(source, reply):
+            return network([source], [[START, *reply]])[-1]
+
+    network.requires_grad_(False)
+    for weight in network.parameters():
+        if weight.ndim == 2:
+            weight.normal_(std=0.4)  # large enough for the input to matter
+    freeze(network, "fp32")
+    return network, inputs, uncached
+
+
+def plain_beam_search(next_logits, search):
+    beams, finished, top_ended = [([], 0.0)], [], False
+    for length in range(search.max_tokens):
+        extended = [
+            ([*reply, token], score + gain)
+            for reply, score in beams
+            for token, gain in enumerate(next_logits(reply).log_softmax(-1).tolist())
+            if token != END or length >= search.min_tokens
+        ]
+        best = sorted(extended, key=lambda pair: -pair[1])[: search.beams]
+        beams = [b for b in best if b[0][-1] != END and length + 1 < search.max_tokens]
+        finished += [b for b in best if b not in beams]
+        top_ended |= best[0] not in beams
+        if top_ended and len(finished) >= search.beams:
+            break
+    best = sorted(finished, key=lambda pair: -pair[1])[: search.beams]
+    return [[token for token in reply if token != END] for reply, _ in best]
+
+
+@pytest.mark.parametrize("beams", [1, 4])
+def test_cached_batches_equal_uncached_single_searches(case, beams):
+    network, inputs, uncached = case
+    search = Search(END, max_tokens=9, beams=beams)
+    expected = [plain_beam_search(lambda r, x=x: uncached(x, r), search) for x in inputs]
+    assert len({str(replies) for replies in expected}) > 2
+    for size in (1, 3, len(inputs)):
+        batches = [inputs[start : start + size] for start in range(0, len(inputs), size)]
+        found = [result for batch in batches for result in decode(network, batch, search)]
+        assert [[h.tokens for h in hypotheses] for hypotheses in found] == expected
+
+
+def test_a_beam_of_one_is_greedy_search(case):
+    network, inputs, _ = case
+    search = Search(END, max_tokens=9)
+    greedy, beam = decode(network, inputs, search), beam_search(network, inputs, search)
+    assert [found[0].tokens for found in beam] == [found[0].tokens for found in greedy]

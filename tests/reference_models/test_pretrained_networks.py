@@ -1,0 +1,96 @@
+"""Our GPT-2 and BERT against those of transformers, on the same weights."""
+
+import pytest
+import torch
+from transformers import AutoModel, AutoModelForCausalLM
+
+from reference_models import pretrained
+from reference_models.decoding import Search, decode
+from reference_models.errors import ModelError
+from reference_models.gpt2.network import Gpt2
+from reference_models.layers.bert import Bert
+from reference_models.layers.packing import Packing
+from reference_models.layers.projection import freeze
+
+PROMPTS = [[5, 6, 7, 8, 9], [5, 6, 7], [5, 6, 40, 41], [300]]
+
+
+@pytest.fixture
+def theirs(tiny_gpt2):
+    return AutoModelForCausalLM.from_pretrained(tiny_gpt2).eval()
+
+
+def test_shared_prefixes_are_stored_once():
+    packing = Packing(PROMPTS, torch.device("cpu"), share_prefixes=True)
+    assert packing.tokens.tolist() == [5, 6, 7, 8, 9, 40, 41, 300]
+    assert packing.positions.tolist() == [0, 1, 2, 3, 4, 2, 3, 0]
+
+
+def test_gpt2_gives_the_same_logits_and_gradients(theirs):
+    ours = Gpt2.from_transformers(theirs.transformer)
+    logits = ours(PROMPTS, [len(prompt) for prompt in PROMPTS])
+    expected = torch.cat([theirs(torch.tensor([prompt])).logits[0] for prompt in PROMPTS])
+    torch.testing.assert_close(logits, expected)
+    logits.logsumexp(-1).sum().backward()
+    expected.logsumexp(-1).sum().backward()
+    torch.testing.assert_close(ours.output.weight.grad, theirs.lm_head.weight.grad)
+
+
+def test_markers_act_as_added_tokens_and_as_segment_ids(theirs):
+    ours = Gpt2.from_transformers(theirs.transformer, markers=3)
+    size = ours.shape.vocabulary
+    theirs.resize_token_embeddings(size + 3, mean_resizing=False)
+    theirs.transformer.wte.weight.data[size:] = ours.markers.data
+    ids = [5, 6, size + 1, 7, size + 2, 8]
+    segments = [size, size, size + 1, size + 1, size + 2, size + 2]
+    expected = theirs(torch.tensor([ids]), token_type_ids=torch.tensor([segments])).logits
+    torch.testing.assert_close(ours([ids], [6]), expected[0, :, :size])
+
+
+def test_greedy_search_gives_the_tokens_of_generate(theirs):
+    ours = Gpt2.from_transformers(theirs.transformer)
+    freeze(ours, "fp32")
+    for prompt, (found,) in zip(PROMPTS, decode(ours, PROMPTS, Search(0, 12, 12)), strict=True):
+        expected = theirs.generate(torch.tensor([prompt]), min_new_tokens=12, max_new_tokens=12)
+        assert found.tokens == expected[0, len(prompt) :].tolist()
+
+
+@torch.no_grad()
+def test_bf16_keeps_the_probabilities_when_logits_lie_far_from_zero(theirs):
+    ours = Gpt2.from_transformers(theirs.transformer)
+    ours.stack.norm.bias += 1
+    ours.output.weight -= 3  # moves every logit to about -100, as in the real model
+    exact = ours(PROMPTS, [1] * 4).log_softmax(-1)
+    freeze(ours, "bf16")
+    logits = ours(PROMPTS, [1] * 4)
+    assert logits.dtype == torch.bfloat16
+    assert (logits.float().log_softmax(-1) - exact).abs().mean() < 0.03
+
+
+def test_training_after_freezing_uses_the_new_weights(theirs):
+    ours = Gpt2.from_transformers(theirs.transformer)
+    freeze(ours, "fp32")
+    ours.train().output.weight.data.zero_()
+    assert not ours.eval()(PROMPTS, [1] * 4).any()
+
+
+def test_bert_gives_the_same_cls_vectors(tiny_bert):
+    theirs = AutoModel.from_pretrained(tiny_bert).eval()
+    firsts = [2, 3, 1, 1]
+    vectors = Bert.from_transformers(theirs)(PROMPTS, firsts)
+    for prompt, first, vector in zip(PROMPTS, firsts, vectors, strict=True):
+        segments = (torch.arange(len(prompt)) >= first).long()[None]
+        expected = theirs(torch.tensor([prompt]), token_type_ids=segments).last_hidden_state
+        torch.testing.assert_close(vector, expected[0, 0])
+
+
+def test_another_architecture_is_refused(tiny_bert, tiny_gpt2):
+    with pytest.raises(ModelError, match="GPT-2's architecture"):
+        Gpt2.from_transformers(AutoModel.from_pretrained(tiny_bert))
+    with pytest.raises(ModelError, match="BERT's architecture"):
+        Bert.from_transformers(AutoModel.from_pretrained(tiny_gpt2))
+
+
+def test_a_model_that_cannot_be_had_is_named(tmp_path):
+    with pytest.raises(ModelError, match=r"cannot load the model .*absent"):
+        pretrained.load(AutoModel, str(tmp_path / "absent"))

@@ -1,0 +1,29 @@
+import pytest
+
+from reference_models.words import fact_words, join_words, split_words
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("I don’t know, it's FINE!!!", "i do n't know , it 's fine !"),
+        ("i do n't know . it 's fine", "i do n't know . it 's fine"),
+        ("very very good (good) #tag", "very good tag"),
+        ("$1,200.50 on May 5th, 2010 or 3/4/99", "<number> on <date> or <date>"),
+        ("it may cost 5 in the 80s", "it may cost <number> in the <number>"),
+        ("see https://example.org/a?b=1 or __url__", "see <link> or <link>"),
+        ("A well-known café at o'clock", "a well-known café at o'clock"),
+        ("", ""),
+    ],
+)
+def test_split_words(text, words):
+    assert split_words(text) == words.split()
+
+
+def test_tags_are_stripped_from_facts():
+    assert fact_words("<p> An <anchor> owl </anchor> </p>") == ["an", "owl"]
+
+
+def test_joining_gives_natural_text():
+    text = "i can't go, but we'll see. isn't it john's?"
+    assert join_words(split_words(text)) == text

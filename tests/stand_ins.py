@@ -1,0 +1,26 @@
+"""Model folders with random weights, for work that must not download anything."""
+
+import torch
+from transformers import BertConfig, BertModel, BertTokenizer, GPT2Config, GPT2Model, GPT2Tokenizer
+
+
+def random_bert(folder, texts, **sizes):
+    """BERT's architecture, by default at the size of bert-base, with word pieces from `texts`."""
+    config = BertConfig(**sizes)
+    return _save(folder, BertModel, config, BertTokenizer(), texts)
+
+
+def random_gpt2(folder, texts, **sizes):
+    """GPT-2's architecture, by default at its smallest size, with byte pairs from `texts`."""
+    config = GPT2Config(bos_token_id=0, eos_token_id=0, **sizes)
+    return _save(folder, GPT2Model, config, GPT2Tokenizer(), texts)
+
+
+def _save(folder, model_class, config, blank_tokenizer, texts):
+    tokenizer = blank_tokenizer.train_new_from_iterator(
+        texts, config.vocab_size, show_progress=False
+    )
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    model_class(config).save_pretrained(folder)
+    return str(folder)
