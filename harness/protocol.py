@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from harness import paths
+
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
@@ -66,6 +68,7 @@ class Context:
     seed: int = 0
     device: str = "auto"  # "auto" or a PyTorch device, such as "cpu" or "cuda:1"
     checkpoint_dir: Path | None = None  # survives an interruption; removed once `save` is done
+    cache_dir: Path = field(default_factory=paths.cache_dir)  # shared by runs; empty in `bench`
     # Called as progress(stage, done, total, note).
     progress: Callable[[str, int, int, str], None] = _ignore_progress
 
