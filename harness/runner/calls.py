@@ -85,11 +85,9 @@ def reply_record(example_id: str, reply: object) -> Record:
             f"generate returned {_a(text)} for the prompt {example_id!r}; each reply must be a "
             "str, a harness.Reply with a str as its text, or a harness.Failure"
         )
-    return {
-        "id": example_id,
-        "response": str(text),
-        **({"extras": plain(extras)} if extras else {}),
-    }
+    # Half of an emoji, as a cut-off endpoint sends it, can be neither printed nor tokenised.
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return {"id": example_id, "response": text, **({"extras": plain(extras)} if extras else {})}
 
 
 def _loss_record(example_id: str, value: Any) -> Record:

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from harness import registry
 from harness.datasets import Dataset, open_dataset
 from harness.errors import HarnessError
 from harness.protocol import Context, Example, System
@@ -108,10 +109,10 @@ def select(split: Sequence[Example], limit: int | None, for_human: bool) -> list
     return human.hold_out(examples) if for_human else examples
 
 
-def dataset_address(dataset: Dataset, given: str | Path | None) -> str:
+def dataset_address(dataset: Dataset) -> str:
     """What opens the dataset again from any working directory."""
-    is_path = given is not None and dataset.location.resolve() == Path(given).expanduser().resolve()
-    return str(dataset.location.absolute()) if is_path else dataset.name
+    is_installed = dataset.spec is registry.datasets().get(dataset.name)
+    return dataset.name if is_installed else str(dataset.location.absolute())
 
 
 def _default_name(found: FoundSystem, request: Request) -> str:

@@ -108,7 +108,10 @@ def _next_steps(result: Result, job: Job) -> Iterator[str]:
     again = f"harness run --from {folder}" if result["training"] else result["command"]
     steps = {}
     if not result["scores"]:
-        steps[f"harness score {folder}"] = "score these replies"
+        withheld = not all(example.references for example in job.examples)
+        steps[f"harness score {folder}"] = (
+            "once you have the references" if withheld else "score it"
+        )
     elif result["training"] and not result["swapped_facts"]:
         steps[f"{again} --swap-facts"] = "does it use its facts?"
     if result["synthetic"]:

@@ -117,6 +117,8 @@ class _Run:
 
     def _begin(self, command: str) -> Plan:
         plan = self._plan(command)
+        if seen := self.seen_in_training:
+            log.warning("%d of the %d examples also occur in the train split.", seen, plan.n)
         if self.folder.plan.exists():
             earlier = Plan.read(self.folder)
             plan.require_same(earlier, self.folder, without_effect(self.job.found.spec.options))
@@ -126,12 +128,6 @@ class _Run:
         else:
             log.info("Writing to %s", self.folder.path)
         plan.write(self.folder)
-        if self.seen_in_training:
-            log.warning(
-                "%d of the %d examples also occur in the train split.",
-                self.seen_in_training,
-                plan.n,
-            )
         return plan
 
     def _plan(self, command: str) -> Plan:
@@ -139,7 +135,7 @@ class _Run:
         request = replace(
             job.request,
             system=job.found.address,
-            dataset=dataset_address(job.dataset, job.request.dataset),
+            dataset=dataset_address(job.dataset),
             from_run=job.source.run.path.absolute() if job.source else None,
             device=None,  # a resumed job may land on other hardware
             out=None,
@@ -171,7 +167,7 @@ class _Run:
         job = self.job
         if self.lessons:
             return count_overlap(self.lessons.train, job.examples)
-        is_own = dataset_address(job.dataset, job.request.dataset) != job.dataset.name
+        is_own = dataset_address(job.dataset) != job.dataset.name
         if is_own and "train" in job.dataset.spec.splits:
             return count_overlap(job.dataset.split("train"), job.examples)
         return None

@@ -128,7 +128,7 @@ class OutsideReplies:
         return read_record(folder.result)
 
     def _plan(self, dataset: Dataset, examples: Sequence[Example]) -> Plan:
-        request = Request(dataset=dataset_address(dataset, self.dataset), split=self.split)
+        request = Request(dataset=dataset_address(dataset), split=self.split)
         return Plan(
             request=plain(asdict(request)),
             command=self.command,

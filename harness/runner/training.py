@@ -66,7 +66,8 @@ class Training:
         return self.folder.model.exists()
 
     def _fit(self, system: Trainable, lessons: Lessons) -> None:
-        log.info("Training %s on %s examples.", self.job.name, f"{len(lessons.train):,}")
+        if self.team.leads:
+            log.info("Training %s on %s examples.", self.job.name, f"{len(lessons.train):,}")
         self.folder.checkpoint.mkdir(exist_ok=True)
         resumed = any(self.folder.checkpoint.iterdir())
         seed_libraries(self.context.seed)

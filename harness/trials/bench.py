@@ -155,7 +155,7 @@ def _folder_to_save_in(job: Job) -> RunFolder:
     plan = Plan.read(folder)
     free = {BATCH_OPTION, *without_effect(job.found.spec.options)}
     changes = list(option_changes(plan.options, as_json(job.options), free))
-    data = dataset_address(job.dataset, job.request.dataset), job.split
+    data = dataset_address(job.dataset), job.split
     if data != (plan.request["dataset"], plan.split):
         changes.append(f"it answered {plan.dataset}/{plan.split}")
     if changes:

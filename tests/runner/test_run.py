@@ -105,6 +105,11 @@ def test_line_breaks_and_empty_replies_stay_one_example(run):
     assert result["n"] == 5
 
 
+def test_half_an_emoji_is_saved_as_a_replacement_character(run):
+    run(replying(lambda prompts: ["\ufeff😀 \ud83d"]), limit=1, out="r")
+    assert list(replies("r").values()) == ["\ufeff😀 \ufffd"]
+
+
 def test_throughput_counts_generated_words_only(run):
     speed = run(replying(lambda prompts: ["just two"] * len(prompts)))["speed"]
     assert speed["words_per_second"] == pytest.approx(2 * speed["responses_per_second"])

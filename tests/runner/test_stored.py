@@ -49,6 +49,24 @@ def test_a_missing_reply_or_an_unfinished_run_is_never_scored(run):
         StoredRun("r")
 
 
+def test_a_run_on_withheld_answers_is_scored_once_they_arrive(monkeypatch, tmp_path):
+    monkeypatch.setenv("HARNESS_DATA", str(tmp_path))
+    Path("dstc7").mkdir()
+    Path("dstc7/test.convos.txt").write_text("k1\tr\tc\t1\t2\tSTART EOS red fox\t__UNDISCLOSED__\n")
+    Path("dstc7/test.facts.txt").write_text("h\tr\tc\tsite\ta fact\n")
+    early = harness.run("echo", "dstc7", split="test", metrics="f1", out="r")
+    assert early["scores"] == {}
+    assert Path("r/submission.txt").read_text().endswith("\tred fox\n")
+    with pytest.raises(HarnessError, match="undisclosed"):
+        StoredRun("r").score()
+    Path("dstc7/test.refs").write_text("k1\t1|red hen\t1|red fox\t1|blue sky\n")
+    completed, late = (
+        StoredRun("r").score()[0],
+        harness.run("echo", "dstc7", split="test", metrics="f1"),
+    )
+    assert (completed["scores"], completed["data_hash"]) == (late["scores"], late["data_hash"])
+
+
 def test_replies_from_elsewhere_make_a_folder_like_any_other(run, data):
     ours = run("Echo", out="ours")
     examples, settings = open_dataset(data).split("test"), Settings(metrics=("f1",))
