@@ -93,7 +93,6 @@ def measure(folder: Path) -> dict[str, float]:
     from harness.datasets import count_overlap, data_hash, dstc7
     from reference_models.thesis.corpus import Corpus
     from reference_models.thesis.fact_choice import FactChooser
-    from reference_models.thesis.fact_encoder import FactEncoder
     from reference_models.thesis.fact_vectors import FactVectors
     from reference_models.thesis.options import Scheme2Options
 
@@ -110,14 +109,12 @@ def measure(folder: Path) -> dict[str, float]:
 
     options = Scheme2Options()
     with tempfile.TemporaryDirectory() as cache:
-        encoder = FactEncoder(options.encoder, torch.device("cpu"))
-        vectors = FactVectors(encoder, Path(cache) / "vectors.sqlite")
-        timed("start", lambda: encoder.words_seen(["tokeniser"]))
+        path = Path(cache) / "vectors.sqlite"
+        vectors = timed("start", lambda: FactVectors(options.encoder, torch.device("cpu"), path))
         train = timed("load", lambda: dstc7.load(folder, "train"))
         timed("check", lambda: (data_hash(train), count_overlap(train, [])))
-        corpus = timed(
-            "prepare", lambda: Corpus(train, options, FactChooser(options, vectors.words_seen))
-        )
+        chooser = FactChooser(options, vectors.encoder.words_seen)
+        corpus = timed("prepare", lambda: Corpus(train, options, chooser))
     return {"turns": len(train), "pairs": len(corpus), **figures}
 
 

@@ -3,7 +3,6 @@
 import argparse
 import json
 import logging
-import os
 import sys
 from itertools import islice
 from pathlib import Path
@@ -38,12 +37,7 @@ def main(args: argparse.Namespace) -> None:
         except OSError as error:
             raise HarnessError(f"cannot write {args.out}: {error.strerror}") from error
     else:
-        try:
-            sys.stdout.writelines(lines)
-            sys.stdout.flush()
-        except BrokenPipeError:  # as after `| head`; without this, the flush at exit fails too
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return
+        sys.stdout.writelines(lines)
     log.info(
         'Wrote %d prompts of %s%s, split %s. Reply to each with a line {"id": ..., "response": ...}'
         ", without looking at the others: later turns of a group hold its earlier answers.",
