@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 import textwrap
 
 from harness.cli import system_flags
@@ -18,14 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    findings, results = [], sys.stdout
     with system_flags.running_a_system():
-        for finding in check(system_flags.request_from(args)):
-            findings.append(finding)
-            if not args.json:
-                print(_lines(finding), file=results, flush=True)
+        findings = list(check(system_flags.request_from(args)))
     if args.json:
         print(json.dumps([finding._asdict() for finding in findings], indent=2))
+    else:
+        print("\n".join(map(_lines, findings)))
     return int(any(finding.status == "failed" for finding in findings))
 
 

@@ -10,7 +10,7 @@ from harness.runner.calls import Answers
 from harness.runner.journal import Journal
 from harness.runner.processes import Team
 from harness.runner.progress import Progress
-from harness.runner.schedule import Chunk, chunks, conversation, waves
+from harness.runner.schedule import Chunk, chunks, conversation
 
 _FAILURES_NAMED = 10
 _FAILURES_BEFORE_GIVING_UP = 64  # with no reply at all: the endpoint or the key is wrong
@@ -35,6 +35,7 @@ class Dispatcher:
 
     team: Team
     timings: Journal
+    waves: list[list[Example]]
     chunk_size: int
     hardware: dict[str, Any]
     progress: Progress
@@ -46,7 +47,7 @@ class Dispatcher:
             self.progress(stage.name, len(stage.saved), len(examples), "")
         # A failed prompt's answer stands in the later turns of its conversation, which must wait.
         waiting: set[tuple[str, str]] = set()
-        for wave in waves(examples):
+        for wave in self.waves:
             for stage in stages:
                 due = [c for c in chunks(wave, self.chunk_size) if _to_send(stage, c, waiting)]
                 for start in range(0, len(due), self.team.size):

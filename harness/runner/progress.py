@@ -52,9 +52,20 @@ def _bars() -> Iterator[Progress]:
     )
     tasks: dict[str, progress.TaskID] = {}
 
+    # A note written straight to the terminal would be erased when the bars are next drawn.
+    notes = [
+        handler
+        for logger in logging.root.manager.loggerDict.values()
+        for handler in getattr(logger, "handlers", ())
+        if type(handler) is logging.StreamHandler and handler.stream is sys.stderr
+    ]
+
     def report(stage: str, done: int, total: int, note: str = "") -> None:
+        if not tasks:
+            bars.start()  # which makes sys.stderr a stream that prints above the bars
+            for handler in notes:
+                handler.setStream(sys.stderr)
         if stage not in tasks:
-            bars.start()
             tasks[stage] = bars.add_task(stage, note="")
         bars.update(tasks[stage], completed=done, total=total, note=note)
 
@@ -63,3 +74,5 @@ def _bars() -> Iterator[Progress]:
     finally:
         if tasks:
             bars.stop()
+            for handler in notes:
+                handler.setStream(sys.stderr)

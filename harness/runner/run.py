@@ -23,7 +23,7 @@ from harness.runner.job import Job, dataset_address, prepare
 from harness.runner.plan import Plan
 from harness.runner.processes import Team, joined
 from harness.runner.request import Request
-from harness.runner.schedule import chunk_size
+from harness.runner.schedule import chunk_size, waves
 from harness.runner.swap import with_unrelated_facts
 from harness.runner.weights import SavedModel, plain
 
@@ -53,7 +53,7 @@ def execute(request: Request) -> tuple[dict[str, Any], Job]:
         job = prepare(request)
         folder = team.from_leader(lambda: _claim(job, stack))
         report = stack.enter_context(progress.reporting(team.leads))
-        context = Context(job.seed, team.device, folder.checkpoint, report)
+        context = Context(job.seed, team.device, folder.checkpoint, progress=report)
         return _Run(job, folder, team, context).complete(command), job
 
 
@@ -175,8 +175,9 @@ class _Run:
     def _generate(self, plan: Plan) -> None:
         system, folder, seed = self.system, self.folder, self.job.seed
         machine = {**hardware.describe(system), "processes": self.team.size}
+        order = waves(self.job.examples, self.job.dataset.turn_numbers(self.job.split))
         dispatcher = Dispatcher(
-            self.team, folder.timings, plan.chunk_size, machine, self.context.progress
+            self.team, folder.timings, order, plan.chunk_size, machine, self.context.progress
         )
         stages = [Stage("responses", folder.responses, lambda c: ask_replies(system, c, seed))]
         if self.swapped:

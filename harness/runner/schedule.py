@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from harness.errors import HarnessError
@@ -30,24 +31,39 @@ def conversation(example: Example) -> tuple[str, str]:
     return (example.group, "") if example.group else ("", example.id)
 
 
-def waves(examples: Sequence[Example]) -> list[list[Example]]:
+def waves(examples: Sequence[Example], turn_numbers: Mapping[str, int]) -> list[list[Example]]:
     """Each conversation's first prompts, then each one's second, and so on.
 
     A later turn's history holds the answers to the earlier ones, so a wave is sent only when the
-    replies to the wave before it are saved.
+    replies to the wave before it are saved. `turn_numbers`, by id, are for a dataset that cuts
+    histories, so that a later turn's may be the shorter one.
     """
-    lengths = defaultdict(set)
+    conversations = defaultdict(list)
     for example in examples:
-        lengths[conversation(example)].add(len(example.history))
-    depths = {
-        (key, length): depth
-        for key, found in lengths.items()
-        for depth, length in enumerate(sorted(found))
-    }
+        conversations[conversation(example)].append(example)
+    depths: dict[str, int] = {}
+    for turns in conversations.values():
+        depths |= _depths(turns, lambda e: (turn_numbers.get(e.id, 0), len(e.history)))
     by_depth = defaultdict(list)
     for example in examples:
-        by_depth[depths[conversation(example), len(example.history)]].append(example)
+        by_depth[depths[example.id]].append(example)
     return [by_depth[depth] for depth in sorted(by_depth)]
+
+
+def _depths(turns: list[Example], position: Callable[[Example], tuple[int, int]]) -> dict[str, int]:
+    """The wave of each turn of one conversation."""
+    depths, deepest = {}, -1
+    for _, peers in groupby(sorted(turns, key=position), position):
+        first = deepest + 1
+        # Where histories keep only the last few turns, one peer's may hold another's answer.
+        answered_in: dict[str, int] = {}
+        for example in peers:
+            after = [answered_in[turn] + 1 for turn in example.history if turn in answered_in]
+            depth = depths[example.id] = max(after, default=first)
+            if example.response:
+                answered_in[example.response] = max(depth, answered_in.get(example.response, 0))
+            deepest = max(deepest, depth)
+    return depths
 
 
 def chunks(wave: Sequence[Example], size: int) -> list[Chunk]:

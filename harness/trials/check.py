@@ -47,7 +47,9 @@ def check(request: Request) -> Iterator[Finding]:
     job = prepare(replace(request, limit=request.limit or PROMPTS), needs_weights=False)
     with workshop.opened(job) as shop:
         failed: set[str] = set()
-        for name, method, needs in _Checks(shop).in_order():
+        checks = _Checks(shop).in_order()
+        for done, (name, method, needs) in enumerate(checks):
+            shop.context.progress("checks", done, len(checks), name)
             if blockers := [other for other in needs if other in failed]:
                 finding = Finding(name, "skipped", f"mend '{blockers[0]}' first")
             else:
@@ -55,6 +57,7 @@ def check(request: Request) -> Iterator[Finding]:
             if finding.status == "failed":
                 failed.add(name)
             yield finding
+        shop.context.progress("checks", len(checks), len(checks), "")
 
 
 def _attempt(name: str, method: Callable[[], str | None]) -> Finding:

@@ -26,7 +26,7 @@ class Workshop:
     weights: Path | None
 
     def fresh(self, seed: int | None = None) -> System:
-        """An instance that has answered nothing yet."""
+        """An instance that has answered nothing yet, and whose cache folder is empty."""
         system = self.job.construct(self._context(seed))
         if self.weights and isinstance(system, Trainable):
             system.load(self.weights)
@@ -49,7 +49,9 @@ class Workshop:
 
     def _context(self, seed: int | None) -> Context:
         seed = self.context.seed if seed is None else seed
-        return replace(self.context, seed=seed, checkpoint_dir=self.new_folder())
+        return replace(
+            self.context, seed=seed, checkpoint_dir=self.new_folder(), cache_dir=self.new_folder()
+        )
 
 
 @contextmanager
@@ -58,7 +60,7 @@ def opened(job: Job) -> Iterator[Workshop]:
     if job.is_human:
         raise HarnessError("human is a held-out reference, not a system that can be tried out")
     with TemporaryDirectory(prefix="harness-") as scratch, progress.reporting() as report:
-        context = Context(job.seed, job.request.device or "auto", None, report)
+        context = Context(job.seed, job.request.device or "auto", progress=report)
         yield Workshop(job, context, Path(scratch), job.source.weights if job.source else None)
 
 

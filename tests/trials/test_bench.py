@@ -31,13 +31,16 @@ class Options:
     generation_batch_size: int = 2
 
 
-def test_the_figures_are_those_worked_by_hand(spend):
+def test_the_figures_are_those_worked_by_hand(spend, monkeypatch, tmp_path):
+    monkeypatch.setenv("HARNESS_CACHE", str(tmp_path))
+
     class Steady:
         """10 s to load, 5 s to warm up, 1 s a call and 1 s a prompt that it has not seen."""
 
         precision = "bf16"
 
-        def __init__(self):
+        def __init__(self, context):
+            (context.cache_dir / "vectors").mkdir()  # fails unless each instance has its own
             spend(10)
             self.seen = set()
 
