@@ -12,8 +12,9 @@ from harness.datasets import dstc7_files
 from harness.errors import HarnessError
 from harness.evaluation.keyed import answered
 from harness.evaluation.sources import blaming
-from harness.files import read_lines
+from harness.files import iter_lines, read_lines
 from harness.metrics import DSTC7_SIXTEEN, Scorer, Settings
+from harness.metrics.guards import why_too_long
 from harness.protocol import Example
 
 TEAMS_FOLDER = "dstc"
@@ -54,6 +55,8 @@ def score_submissions(names: Sequence[str], protocol: Protocol) -> Iterator[Row]
     submissions = [_read(name, keys, protocol) for name in names]
     scored_keys = sorted({key for replies in submissions for key in replies})
     slots = dstc7_files.read_slots(protocol.refs, scored_keys, protocol.n_refs, protocol.vshuman)
+    for key, texts in slots.items():
+        _check_length(protocol.refs, key, texts)
     settings = Settings(DSTC7_SIXTEEN, protocol.clean, straighten_quotes=False, intervals=False)
     if protocol.n_lines > 0:
         log.warning("As in the official script, METEOR and diversity ignore --n_lines.")
@@ -85,7 +88,15 @@ def _read(name: str, keys: dict[str, None], protocol: Protocol) -> dict[str, str
             f"--n_lines must be from 1 to the {len(segments):,} keys that {name} answers, or "
             f"negative for all, not {protocol.n_lines}"
         )
+    for key in segments:
+        _check_length(Path(name), key, [replies[key]])
     return {key: replies[key] for key in segments}
+
+
+def _check_length(path: Path, key: str, texts: Sequence[str]) -> None:
+    for reason in filter(None, map(why_too_long, texts)):
+        lines = (n for n, line in iter_lines(path) if line.partition("\t")[0].strip() == key)
+        raise HarnessError(f"{path}, line {max(lines, default='?')} (key {key}): {reason}")
 
 
 def _as_official(values: dict[str, float]) -> dict[str, float]:

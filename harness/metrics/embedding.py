@@ -14,12 +14,10 @@ _NAMES = ("emb_average", "emb_extrema", "emb_greedy")
 
 
 class _Sentence(NamedTuple):
-    """Vectors of length 1, or 0 where there is no direction."""
-
-    average: Array  # (dimensions,)
-    extrema: Array  # (dimensions,)
+    summaries: Array  # (2, dimensions): the average and the extrema, of length 1
     words: Array  # (distinct tokens, dimensions)
-    shares: Array  # (distinct tokens,): how much of the sentence each one is
+    lengths: Array  # (distinct tokens,), of those vectors
+    shares: Array  # (distinct tokens,): how much of the sentence each token is
 
 
 class Embedding(Family):
@@ -47,19 +45,20 @@ class Embedding(Family):
 
     def _sentence(self, rows: list[int]) -> _Sentence:
         counts = Counter(rows)
-        words = self._vectors.matrix[list(counts)].astype(float)
+        words = self._vectors.matrix.take(list(counts), axis=0).astype(np.float32, copy=False)
         shares = np.array(list(counts.values())) / len(rows)
         highest, lowest = words.max(axis=0), words.min(axis=0)
         extrema = np.where(-lowest > highest, lowest, highest)
-        return _Sentence(_unit(shares @ words), _unit(extrema), _unit(words), shares)
+        summaries = np.array([shares.astype(np.float32) @ words, extrema], float)
+        return _Sentence(summaries / _lengths(summaries)[:, None], words, _lengths(words), shares)
 
 
-def _similarities(a: _Sentence, b: _Sentence) -> tuple[float, float, float]:
-    cosines = a.words @ b.words.T
+def _similarities(a: _Sentence, b: _Sentence) -> tuple[float, ...]:
+    cosines = a.words @ b.words.T / a.lengths[:, None] / b.lengths
     greedy = (cosines.max(axis=1) @ a.shares + cosines.max(axis=0) @ b.shares) / 2
-    return float(a.average @ b.average), float(a.extrema @ b.extrema), float(greedy)
+    return *np.vecdot(a.summaries, b.summaries), greedy
 
 
-def _unit(vectors: Array) -> Array:
-    lengths = np.sqrt(np.einsum("...i,...i", vectors, vectors))
-    return np.asarray(vectors / np.maximum(lengths, 1e-300)[..., None])
+def _lengths(vectors: Array) -> Array:
+    """Never 0, so that a vector of zeros has a cosine of 0 with everything."""
+    return np.asarray(np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-30))

@@ -38,7 +38,7 @@ class SacreBleu(_Sacre):
     columns: ClassVar = [1, 6, 2, 7, 3, 8, 4, 9, 5]
 
     def _make(self, streams: list[Any]) -> BLEU:
-        return BLEU(references=streams)
+        return BLEU(force=True, references=streams)  # `force` only silences advice to detokenise
 
 
 class Chrf(_Sacre):

@@ -1,6 +1,7 @@
 """Scoring any number of systems on one set of examples."""
 
 import pkgutil
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -29,6 +30,7 @@ class Scorer:
         self.groups = number_groups([example.group for example in self.examples])
         references = References(self.examples, self.settings)
         self._families: dict[str, Family] = {}
+        self._one_at_a_time = threading.Lock()  # counting adds to the families' vocabularies
         for spec in self.specs:
             if spec.factory not in self._families:
                 with self._unless_inputs_are_missing(spec):
@@ -73,7 +75,7 @@ class Scorer:
         for spec in self.specs:
             family = self._families.get(spec.factory) or self._families.get(spec.name)
             if family and spec.name not in tallies:
-                with self._unless_inputs_are_missing(spec):
+                with self._one_at_a_time, self._unless_inputs_are_missing(spec):
                     tallies |= family.count(output)
         return {spec.name: tallies[spec.name] for spec in self.specs if spec.name in tallies}
 

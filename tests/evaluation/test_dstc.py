@@ -62,6 +62,11 @@ def test_a_missing_key_is_named_or_allowed(cli, write):
     assert (result["n"], result["partial"]) == (1, True)
 
 
+def test_a_reply_over_the_limit_is_named_by_line(cli, write):
+    write("a.txt", [*REPLIES, "k1\t" + "word " * 20_001])
+    assert "a.txt, line 4 (key k1): 20,001 words" in cli("dstc a.txt", refused=True)
+
+
 def test_a_submission_as_windows_saves_it(cli, write):
     expected = cli("dstc a.txt")
     write("a.txt", "\ufeff" + "\r\n\r\n".join(REPLIES[:2]))

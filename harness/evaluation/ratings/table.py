@@ -19,7 +19,7 @@ from harness.files import read_json_lines, read_lines
 from harness.metrics.guards import why_too_long
 from harness.protocol import Example
 
-_REFERENCE_COLUMN = re.compile(r"references?[ _]?\d*")
+_REFERENCE_COLUMN = re.compile(r"ref(erence)?s?[ _.-]?\d*")
 _HEADER_WORD = re.compile(r'(?:^|[\t,;])[ "]*system[ "]*(?:[\t,;]|$)', re.IGNORECASE)
 
 Row = dict[str, Any]

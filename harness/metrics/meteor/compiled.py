@@ -7,18 +7,25 @@ from typing import TypeVar, cast
 import numba
 from numba.core import event
 
+from harness.paths import cache_dir
+
 log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
 def compiled(function: Function) -> Function:
-    """Machine code, kept on disk.
+    """Machine code, kept in our cache folder, since the package's own may be read-only.
 
     numba notices a change only in the function's own file, so one compiled function must not call
     into another file.
     """
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    users_choice = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = users_choice or str(cache_dir() / "numba")
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    finally:
+        numba.config.CACHE_DIR = users_choice
 
 
 class _FirstRunNote(event.Listener):  # type: ignore[misc]
