@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -143,23 +144,24 @@ def _import(place: str) -> ModuleType:
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise HarnessError(f"{path}: no such file")
-    # Named by content: an edited file is loaded afresh, and `random.py` shadows nothing.
-    source = path.read_bytes()
-    name = f"{path.stem.replace('.', '_')}_{hashlib.sha256(source).hexdigest()[:8]}"
-    if getattr(sys.modules.get(name), "__file__", None) == str(path):
-        return sys.modules[name]
+    return _execute(path, path.read_bytes())
+
+
+@lru_cache(maxsize=1)  # once for a run, and afresh when the file is edited
+def _execute(path: Path, source: bytes) -> ModuleType:
+    if str(path.parent) not in sys.path:  # so that it can import the files beside it
+        sys.path.append(str(path.parent))
+    # Pickles and worker processes find it by its own name, unless that would shadow a library.
+    name = path.stem.replace(".", "_")
+    namesake = importlib.util.find_spec(name)
+    if namesake and namesake.origin and Path(namesake.origin).resolve() != path.resolve():
+        name += "_file"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    if str(path.parent) not in sys.path:  # so that it can import the files beside it
-        sys.path.append(str(path.parent))
-    try:
-        with _naming_failures(str(path)):
-            # Cached bytecode misses an edit that keeps the file's size within one second.
-            exec(compile(source, path, "exec"), vars(module))
-    except HarnessError:
-        del sys.modules[name]
-        raise
+    with _naming_failures(str(path)):
+        # Cached bytecode misses an edit that keeps the file's size within one second.
+        exec(compile(source, path, "exec"), vars(module))
     return module
 
 

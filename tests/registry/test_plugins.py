@@ -105,6 +105,23 @@ def test_a_file_imports_its_neighbours_and_shadows_nothing(install):
     assert first_reply(harness.run("mine/random.py:S", limit=1, score=False)) == "near"
 
 
+def test_pickled_weights_still_load_after_the_file_is_edited(install):
+    source = (
+        "import pickle\n"
+        "class Table: word = 'old'\n"
+        "class S:\n"
+        "    def fit(self, train, valid, context): self.table = Table()\n"
+        "    def save(self, folder): (folder / 't').write_bytes(pickle.dumps(self.table))\n"
+        "    def load(self, folder): self.table = pickle.loads((folder / 't').read_bytes())\n"
+        "    def generate(self, prompts): return [self.table.word] * len(prompts)\n"
+    )
+    Path("pickler.py").write_text(source)
+    harness.run("pickler.py:S", limit=1, score=False, out="a")
+    del sys.modules["pickler"]
+    Path("pickler.py").write_text(source.replace("old", "new"))
+    assert first_reply(harness.run(from_run="a", limit=1, score=False)) == "new"
+
+
 def test_a_module_in_the_working_folder_is_found(install):
     Path("local_system.py").write_text("class S:\n def generate(self, ps): return ['x'] * len(ps)")
     assert first_reply(harness.run("local_system:S", limit=1, score=False)) == "x"
