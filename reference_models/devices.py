@@ -27,4 +27,4 @@ def has_fast_bf16(device: torch.device) -> bool:
     """Whether bf16 matrix products are done by the hardware; emulation is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())

@@ -123,7 +123,7 @@ class Gpt2(nn.Module):
         cache.positions = cache.positions + 1
         cache.keys_values.open_slots()
         states = self.stack(states.flatten(0, 1), cache.keys_values)
-        return self.output.forward(states).unflatten(0, tokens.shape)
+        return torch.unflatten(self.output(states), 0, tokens.shape)
 
     def _read(self, packing: Packing, wanted: Tensor, cache: KeyValueCache | None = None) -> Tensor:
         states = self._embed(packing.tokens, packing.positions, self._segments(packing))

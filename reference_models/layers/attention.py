@@ -12,7 +12,7 @@ from reference_models.layers.packing import Packing
 
 def split_heads(padded: Tensor, parts: int, heads: int) -> Tensor:
     """[batch, length, parts * width] to [parts, batch, heads, length, width / heads]."""
-    return padded.unflatten(-1, (parts, heads, -1)).permute(2, 0, 3, 1, 4)
+    return torch.unflatten(padded, -1, (parts, heads, -1)).permute(2, 0, 3, 1, 4)
 
 
 class WholeSequences:

@@ -113,7 +113,7 @@ class Bert(nn.Module):
         """[batch, width]. `first_segments` gives the number of tokens in each one's segment 0."""
         packing = Packing(sequences, self.words.weight.device)
         boundaries = packing.lengths.new_tensor(first_segments).repeat_interleave(packing.lengths)
-        states = (
+        states: Tensor = (
             self.words(packing.tokens)
             + self.positions(packing.positions)
             + self.segments((packing.positions >= boundaries).long())

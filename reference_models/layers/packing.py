@@ -41,7 +41,7 @@ class Packing:
 
     def spread(self, packed: Tensor) -> Tensor:
         """[packed, ...] to [batch, longest, ...]. Padding repeats the first token."""
-        return packed.index_select(0, self.slots.flatten()).unflatten(0, self.slots.shape)
+        return torch.unflatten(packed.index_select(0, self.slots.flatten()), 0, self.slots.shape)
 
     def gather(self, padded: Tensor) -> Tensor:
         """[batch, longest, ...] to [packed, ...]."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -82,6 +82,10 @@ class Stack(nn.Module):
     def dropout(self) -> float:
         """The rate in force: none outside training."""
         return self.shape.dropout if self.training else 0.0
+
+    def project_source(self, source: Tensor) -> list[Tensor]:
+        """[tokens, width] to each block's keys and values, [tokens, 2 * width]."""
+        return [cast(Block, block).source_key_value(source) for block in self.blocks]
 
     def forward(
         self,

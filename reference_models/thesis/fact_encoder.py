@@ -18,7 +18,8 @@ MAX_PIECES = 128  # [CLS] and [SEP] among them
 def load_tokenizer(name: str) -> Tokenizer:
     from transformers import AutoTokenizer
 
-    return pretrained.load(AutoTokenizer, name).backend_tokenizer
+    tokenizer: Tokenizer = pretrained.load(AutoTokenizer, name).backend_tokenizer
+    return tokenizer
 
 
 class FactEncoder:

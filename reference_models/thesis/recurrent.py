@@ -57,7 +57,7 @@ class _Recurrent(WordNetwork):
 
     def step(self, tokens: Tensor, cache: RecurrentCache) -> Tensor:
         states = self._advance(self.embedding(tokens)[:, :, None], cache)
-        return self.output.forward(states.flatten(0, 2)).unflatten(0, tokens.shape)
+        return torch.unflatten(self.output(states.flatten(0, 2)), 0, tokens.shape)
 
     def _start(self, sources: Sequence[Source]) -> RecurrentCache:
         packing = Packing([source.ids for source in sources], self.device)
@@ -83,7 +83,7 @@ class Seq2Seq(_Recurrent):
         hidden = cache.states.flatten(0, 1).transpose(0, 1).contiguous()
         states, hidden = self.decoder.forward(words.flatten(0, 1), hidden)
         cache.states = hidden.transpose(0, 1).unflatten(0, words.shape[:2])
-        return states.unflatten(0, words.shape[:2])
+        return torch.unflatten(states, 0, words.shape[:2])
 
 
 class Lstm(_Recurrent):

@@ -76,7 +76,7 @@ class Transformer(WordNetwork):
         cache.position += 1
         cache.own.open_slots()
         states = self.decoder(words, cache.own, cache.source)
-        return self.output.forward(states).unflatten(0, tokens.shape)
+        return torch.unflatten(self.output(states), 0, tokens.shape)
 
     def _encode(self, sources: Sequence[Source]) -> SourceAttention:
         packing = Packing([source.ids for source in sources], self.device)
@@ -87,7 +87,7 @@ class Transformer(WordNetwork):
         states = self.encoder(
             words, WholeSequences(packing, self.heads, causal=False, dropout=dropout)
         )
-        keys_values = [packing.spread(b.source_key_value(states)) for b in self.decoder.blocks]
+        keys_values = [packing.spread(layer) for layer in self.decoder.project_source(states)]
         return SourceAttention(keys_values, packing.real, self.heads, dropout)
 
     def _embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
