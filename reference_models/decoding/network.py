@@ -26,7 +26,7 @@ class Cache(Protocol):
         """Let beam j of example i continue its beam `parents[i, j]`."""
 
     def keep(self, examples: Sequence[int]) -> None:
-        """Go on with only these examples, in this order."""
+        """Go on with only these examples, which are in ascending order."""
 
 
 Input_contra = TypeVar("Input_contra", contravariant=True)
@@ -39,18 +39,3 @@ class Network(Protocol[Input_contra, CacheT]):
 
     def step(self, tokens: Tensor, cache: CacheT) -> Tensor:
         """[batch, beams] to the next logits, [batch, beams, vocabulary]."""
-
-
-def survivors(alive: Sequence[bool]) -> list[int]:
-    """The living rows, in the order that moves fewest: the last ones fill the gaps."""
-    count = sum(alive)
-    spare = (row for row in range(count, len(alive)) if alive[row])
-    return [row if alive[row] else next(spare) for row in range(count)]
-
-
-def keep_rows(tensor: Tensor, rows: Sequence[int]) -> Tensor:
-    """`tensor[rows]` for an order from `survivors`, in place, copying only the rows that move."""
-    for place, row in enumerate(rows):
-        if place != row:
-            tensor[place] = tensor[row]
-    return tensor[: len(rows)]

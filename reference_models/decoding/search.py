@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from reference_models.decoding.network import Hypothesis, Network, Search, survivors
+from reference_models.decoding.network import Hypothesis, Network, Search
 
 Input = TypeVar("Input")
 
@@ -33,7 +33,7 @@ def greedy_search(
         for reply, token in zip(running, chosen, strict=True):
             if token != search.end:
                 reply.append(token)
-        rows = survivors([token != search.end for token in chosen])
+        rows = [row for row, token in enumerate(chosen) if token != search.end]
         if not rows or length + 1 == search.max_tokens:
             break
         if len(rows) < len(running):
@@ -64,7 +64,7 @@ def beam_search(
             reply = reply[:-1] if reply[-1] == search.end else reply
             running[row].add(Hypothesis(reply, score), is_top=beam == 0)
         scores = scores.masked_fill(ended, -math.inf)
-        rows = survivors([not example.is_complete() for example in running])
+        rows = [row for row, example in enumerate(running) if not example.is_complete()]
         if not rows or at_limit:
             break
         cache.follow(parents)

@@ -10,7 +10,8 @@ from torch.nn import functional
 
 from reference_models.decoding import Search
 from reference_models.errors import ModelError
-from reference_models.layers.attention import KeyValueCache, WholeSequences
+from reference_models.layers.attention import SelfAttention
+from reference_models.layers.cache import KeyValueCache
 from reference_models.layers.packing import Packing
 from reference_models.layers.projection import Logits
 from reference_models.layers.stack import Stack, StackShape
@@ -111,9 +112,8 @@ class Gpt2(nn.Module):
 
     def prefill(self, inputs: Sequence[list[int]], search: Search) -> tuple[Tensor, Gpt2Cache]:
         packing = Packing(inputs, self.positions.device, share_prefixes=True)
-        keys_values = KeyValueCache(
-            packing.real, search.max_tokens * search.beams, self.shape.heads
-        )
+        prefixes = [group.real for group in packing.groups]
+        keys_values = KeyValueCache(prefixes, search.max_tokens * search.beams, self.shape.heads)
         last = packing.last_slots()
         cache = Gpt2Cache(keys_values, packing.lengths, self._segments(packing)[last])
         return self._read(packing, last, keys_values)[:, None], cache
@@ -127,7 +127,7 @@ class Gpt2(nn.Module):
 
     def _read(self, packing: Packing, wanted: Tensor, cache: KeyValueCache | None = None) -> Tensor:
         states = self._embed(packing.tokens, packing.positions, self._segments(packing))
-        attend = WholeSequences(
+        attend = SelfAttention(
             packing, self.shape.heads, causal=True, dropout=self.stack.dropout, cache=cache
         )
         return self.output.forward(self.stack(states, attend, wanted=wanted))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reference_models.errors import ModelError
-from reference_models.layers.attention import WholeSequences
+from reference_models.layers.attention import SelfAttention
 from reference_models.layers.packing import Packing
 from reference_models.layers.projection import Projection
 
@@ -54,7 +54,7 @@ class _Block(nn.Module):
         self.feed_norm = nn.LayerNorm(shape.width, shape.epsilon)
         self.drop = nn.Dropout(shape.dropout)
 
-    def forward(self, states: Tensor, attend: WholeSequences, wanted: Tensor | slice) -> Tensor:
+    def forward(self, states: Tensor, attend: SelfAttention, wanted: Tensor | slice) -> Tensor:
         read = attend(0, self.attention_in(states))[wanted]
         states = self.attention_norm(states[wanted] + self.drop(self.attention_out(read)))
         hidden = functional.gelu(self.feed_in(states))
@@ -120,7 +120,7 @@ class Bert(nn.Module):
         )
         dropout = self.shape.dropout if self.training else 0.0
         states = functional.dropout(self.norm(states), dropout)
-        attend = WholeSequences(packing, self.shape.heads, causal=False, dropout=dropout)
+        attend = SelfAttention(packing, self.shape.heads, causal=False, dropout=dropout)
         for block in self.blocks:
             is_last = block is self.blocks[-1]
             states = block(states, attend, packing.slots[:, 0] if is_last else slice(None))

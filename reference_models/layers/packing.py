@@ -6,8 +6,37 @@ import numpy as np
 import torch
 from torch import Tensor
 
+# Attention needs rectangles. On a CPU, padding costs more than extra calls do, so a batch that is
+# sorted by length attends in small groups, each padded only to its own longest sequence.
+CPU_GROUP_ROWS = 8
 
-class Packing:
+
+class Group:
+    """Neighbouring sequences as a rectangle.
+
+    Attributes:
+        slots: [rows, longest], where each token lies in the flat list.
+        real: [rows, longest], false at padding.
+    """
+
+    def __init__(
+        self, slots: np.ndarray, real: np.ndarray, cells: np.ndarray, device: torch.device
+    ) -> None:
+        """`cells` is [owned, 2]: the row and position of each token that is first seen here."""
+        self.slots, self.real, self._cells = (
+            torch.tensor(x, device=device) for x in (slots, real, cells)
+        )
+
+    def spread(self, packed: Tensor) -> Tensor:
+        """[packed, ...] to [rows, longest, ...]. Padding repeats the first token."""
+        return torch.unflatten(packed.index_select(0, self.slots.flatten()), 0, self.slots.shape)
+
+    def gather(self, padded: Tensor) -> Tensor:
+        """[rows, longest, ...] to this group's stretch of the flat list, [owned, ...]."""
+        return padded[self._cells[:, 0], self._cells[:, 1]]
+
+
+class Packing(Group):
     """The tokens of a batch in one flat list, so that no matrix product is spent on padding.
 
     With `share_prefixes`, sequences that begin alike hold those tokens once. That is exact under
@@ -16,8 +45,7 @@ class Packing:
     Attributes:
         tokens, positions: [packed]
         lengths: [batch]
-        slots: [batch, longest], where each token of each sequence lies in the flat list.
-        real: [batch, longest], false at padding.
+        groups: the batch in smaller rectangles.
     """
 
     def __init__(
@@ -30,22 +58,18 @@ class Packing:
         firsts = np.unique(nodes, return_index=True)[1]
         slots = np.zeros(real.shape, np.int64)
         slots[real] = nodes
-        cells = np.flatnonzero(real)[firsts]
+        cells = np.argwhere(real)[firsts]
+        super().__init__(slots, real, cells, device)
 
-        self.lengths = torch.from_numpy(lengths).to(device)
-        self.real = torch.from_numpy(real).to(device)
-        self.slots = torch.from_numpy(slots).to(device)
-        self.tokens = torch.from_numpy(tokens[firsts]).to(device)
-        self._rows = torch.from_numpy(cells // real.shape[1]).to(device)
-        self.positions = torch.from_numpy(cells % real.shape[1]).to(device)
-
-    def spread(self, packed: Tensor) -> Tensor:
-        """[packed, ...] to [batch, longest, ...]. Padding repeats the first token."""
-        return torch.unflatten(packed.index_select(0, self.slots.flatten()), 0, self.slots.shape)
-
-    def gather(self, padded: Tensor) -> Tensor:
-        """[batch, longest, ...] to [packed, ...]."""
-        return padded[self._rows, self.positions]
+        self.lengths = torch.tensor(lengths, device=device)
+        self.tokens = torch.tensor(tokens[firsts], device=device)
+        self.positions = self._cells[:, 1]
+        self.groups = []
+        size = CPU_GROUP_ROWS if device.type == "cpu" else len(sequences)
+        for start in range(0, len(sequences), size):
+            box = np.s_[start : start + size, : lengths[start : start + size].max()]
+            owned = cells[cells[:, 0] // size == start // size] - [start, 0]
+            self.groups.append(Group(slots[box], real[box], owned, device))
 
     def last_slots(self) -> Tensor:
         """[batch], where each sequence ends in the flat list."""

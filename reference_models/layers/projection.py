@@ -1,5 +1,6 @@
 """A linear layer that can lay its weights out once for generation."""
 
+import math
 from typing import Literal, Self
 
 import torch
@@ -51,13 +52,17 @@ class _FrozenWeights:
         self.weight = weight.to(dtype)
         self.bias = None if layer.bias is None else layer.bias.detach().to(dtype)
         self.blocked = None
+        # With AVX2, MKL is a tenth faster than oneDNN once there are rows enough to pay for laying
+        # the weights out at each call. A rule and not a timing, so that results are repeatable.
+        is_avx2 = torch.backends.cpu.get_cpu_capability() == "AVX2"
+        self.most_blocked_rows = (256 if layer.feeds_softmax else 64) if is_avx2 else math.inf
         onednn_runs_it = dtype == torch.float32 or has_fast_bf16(weight.device)
         if weight.is_cpu and torch.backends.mkldnn.is_available() and onednn_runs_it:
             self.blocked = torch.ops.mkldnn._reorder_linear_weight(self.weight, 64)
 
     def __call__(self, rows: Tensor) -> Tensor:
         rows = rows.to(self.weight.dtype)
-        if self.blocked is None:
+        if self.blocked is None or len(rows) > self.most_blocked_rows:
             return functional.linear(rows, self.weight, self.bias)
         product: Tensor = torch.ops.mkldnn._linear_pointwise(
             rows, self.blocked, self.bias, "none", [], ""

@@ -1,15 +1,17 @@
 """A stack of blocks that normalise first."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, cast
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from reference_models.layers.projection import Projection
 
-Attend = Callable[[int, Tensor], Tensor]  # see attention.py
+Attend = Callable[[int, Tensor], Tensor]  # see attention.py and cache.py
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,7 @@ class Block(nn.Module):
             read = attend_source(layer, self.source_query(self.source_norm(states)))
             states = states + self._drop(self.source_out(read))
         hidden = self.feed_in(self.feed_norm(states))
-        if self.shape.activation == "gelu":
-            hidden = functional.gelu(hidden, approximate="tanh")
-        else:
-            hidden = self._drop(hidden.relu_())
+        hidden = _gelu(hidden) if self.shape.activation == "gelu" else self._drop(hidden.relu_())
         return states + self._drop(self.feed_out(hidden))
 
     def _drop(self, values: Tensor) -> Tensor:
@@ -101,3 +100,16 @@ class Stack(nn.Module):
             states = block(states, layer, attend, attend_source, wanted if is_last else None)
         normed: Tensor = self.norm(states)
         return normed
+
+
+def _gelu(hidden: Tensor) -> Tensor:
+    """GPT-2's tanh form, for [tokens, feed-forward width]. May overwrite its input."""
+    if hidden.requires_grad or not hidden.is_cpu or hidden.dtype != torch.float32:
+        return functional.gelu(hidden, approximate="tanh")
+    # PyTorch's tanh is slow on a CPU. (1 + tanh u) / 2 is sigmoid 2u, on rows that fit the cache.
+    slope = hidden.new_tensor(2 * math.sqrt(2 / math.pi))
+    for rows in hidden.split(16):
+        rows *= (
+            torch.addcmul(slope, rows, rows, value=0.044715 * slope.item()).mul_(rows).sigmoid_()
+        )
+    return hidden

@@ -117,15 +117,20 @@ class Lstm(_Recurrent):
             below = torch.cat([word, self.dropout(fed)], dim=-1)
             for index, gates in enumerate(self.gates):
                 hidden, cell = layers[2 * index : 2 * index + 2]
-                write, forget, show, new = (
-                    gates(torch.cat([below, hidden], -1)).float().chunk(4, -1)
-                )
+                opened = _project(gates, below, hidden)
+                write, forget, show, new = opened.chunk(4, dim=-1)
                 cell = forget.sigmoid() * cell + write.sigmoid() * new.tanh()
                 hidden = show.sigmoid() * cell.tanh()
                 layers[2 * index : 2 * index + 2] = hidden, cell
                 below = self.dropout(hidden)
             read = scaled_dot_product_attention(hidden, memory, memory, real[:, None], scale=1.0)
-            fed = self.combine(torch.cat([read.float(), hidden], dim=-1)).float().tanh()
+            fed = _project(self.combine, read.float(), hidden).tanh()
             outputs.append(fed)
         cache.states = torch.stack([fed, *layers], dim=2)
         return torch.stack(outputs, dim=2)
+
+
+def _project(layer: nn.Module, *parts: Tensor) -> Tensor:
+    """Each [batch, beams, some width], side by side, to [batch, beams, out] in fp32."""
+    joined = torch.cat(parts, dim=-1)
+    return torch.unflatten(layer(joined.flatten(0, 1)).float(), 0, joined.shape[:2])

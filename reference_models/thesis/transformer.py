@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from reference_models.decoding import Search
-from reference_models.layers.attention import KeyValueCache, SourceAttention, WholeSequences
+from reference_models.layers.attention import SelfAttention, SourceAttention
+from reference_models.layers.cache import KeyValueCache, split_heads
 from reference_models.layers.packing import Packing
 from reference_models.layers.projection import Logits
 from reference_models.layers.stack import Stack, StackShape
@@ -23,7 +24,7 @@ EMBEDDING_STD = 0.01  # Glorot's value at 20,000 words, so a small vocabulary tr
 @dataclass
 class TransformerCache:
     own: KeyValueCache
-    source: SourceAttention
+    source: KeyValueCache  # the same for all the beams of an example
     position: int = 0
 
     def follow(self, parents: Tensor) -> None:
@@ -58,37 +59,41 @@ class Transformer(WordNetwork):
                 nn.init.zeros_(layer.bias)
 
     def forward(self, sources: Sequence[Source], inputs: Sequence[list[int]]) -> Tensor:
-        source = self._encode(sources)
-        source.targets = targets = Packing(inputs, self.device)
-        attend = WholeSequences(targets, self.heads, causal=True, dropout=self.decoder.dropout)
-        states = self.decoder(self._embed(targets.tokens, targets.positions), attend, source)
+        targets, dropout = Packing(inputs, self.device), self.decoder.dropout
+        states = self.decoder(
+            self._embed(targets.tokens, targets.positions),
+            SelfAttention(targets, self.heads, causal=True, dropout=dropout),
+            SourceAttention(targets, *self._encode(sources), self.heads, dropout),
+        )
         return self.output.forward(states)
 
     def prefill(self, inputs: Sequence[Source], search: Search) -> tuple[Tensor, TransformerCache]:
-        starts = torch.full((len(inputs), 1), START, device=self.device)
-        no_prefix = torch.zeros(len(inputs), 0, dtype=torch.bool, device=self.device)
-        own = KeyValueCache(no_prefix, search.max_tokens * search.beams, self.heads)
-        cache = TransformerCache(own, self._encode(inputs))
-        return self.step(starts, cache), cache
+        packing, keys_values = self._encode(inputs)
+        real = [group.real for group in packing.groups]
+        source = KeyValueCache(real, 0, self.heads)
+        for group, cached in zip(packing.groups, source.groups, strict=True):
+            for layer, projected in enumerate(keys_values):
+                cached.store(layer, split_heads(group.spread(projected), 2, self.heads))
+        no_prefixes = [rows[:, :0] for rows in real]
+        own = KeyValueCache(no_prefixes, search.max_tokens * search.beams, self.heads)
+        cache = TransformerCache(own, source)
+        return self.step(torch.full((len(inputs), 1), START, device=self.device), cache), cache
 
     def step(self, tokens: Tensor, cache: TransformerCache) -> Tensor:
         words = self._embed(tokens.flatten(), tokens.new_full((1,), cache.position))
         cache.position += 1
         cache.own.open_slots()
-        states = self.decoder(words, cache.own, cache.source)
+        states = self.decoder(words, cache.own, cache.source.read)
         return torch.unflatten(self.output(states), 0, tokens.shape)
 
-    def _encode(self, sources: Sequence[Source]) -> SourceAttention:
+    def _encode(self, sources: Sequence[Source]) -> tuple[Packing, list[Tensor]]:
+        """The packed sources, and their keys and values for each layer of the decoder."""
         packing = Packing([source.ids for source in sources], self.device)
         words = self._embed(packing.tokens, packing.positions)
         if facts := [s.fact_vectors for s in sources if s.fact_vectors is not None]:
             words = packing.gather(fuse(packing.spread(words), facts))
-        dropout = self.encoder.dropout
-        states = self.encoder(
-            words, WholeSequences(packing, self.heads, causal=False, dropout=dropout)
-        )
-        keys_values = [packing.spread(layer) for layer in self.decoder.project_source(states)]
-        return SourceAttention(keys_values, packing.real, self.heads, dropout)
+        attend = SelfAttention(packing, self.heads, causal=False, dropout=self.encoder.dropout)
+        return packing, self.decoder.project_source(self.encoder(words, attend))
 
     def _embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         """[tokens] and [tokens or 1] to [tokens, width]."""

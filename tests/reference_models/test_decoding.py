@@ -58,7 +58,7 @@ def case(request):
     """A random network, inputs of mixed lengths, and its next logits computed with no cache."""
     torch.manual_seed(1)
     draw = random.Random(1)
-    inputs = [random_ids(draw) for _ in range(7)]
+    inputs = [random_ids(draw) for _ in range(11)]  # more than one group
     if request.param == "gpt2":
         config = GPT2LMHeadModel.config_class(vocab_size=WORDS, n_embd=16, n_head=2, n_layer=2)
         network = Gpt2.from_transformers(GPT2LMHeadModel(config).transformer, markers=2)
