@@ -11,21 +11,21 @@ TRANSFORMER_PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {
         "layers": 1,
         "dropout": 0.0,
-        "steps": 300,
-        "batch_size": 32,
+        "steps": 600,
+        "batch_size": 16,
         "learning_rate": 5e-4,
         "warmup_steps": 30,
-        "validate_every": 50,
+        "decay": "linear",
+        "validate_every": 150,
         "pick": "likeliest",
     },
     "small": {
         "layers": 2,
         "dropout": 0.1,
-        "steps": 900,
-        "batch_size": 32,
-        "learning_rate": 5e-4,
-        "warmup_steps": 100,
-        "validate_every": 300,
+        "steps": 1100,
+        "batch_size": 16,
+        "warmup_steps": 250,
+        "validate_every": 275,
         "valid_examples": 500,
     },
     "paper": {},
@@ -33,7 +33,7 @@ TRANSFORMER_PRESETS: dict[str, dict[str, Any]] = {
 
 LSTM_PRESETS: dict[str, dict[str, Any]] = {
     "tiny": TRANSFORMER_PRESETS["tiny"] | {"width": 256, "learning_rate": 3e-3},
-    "small": TRANSFORMER_PRESETS["small"] | {"width": 512, "steps": 1200, "learning_rate": 2e-3},
+    "small": TRANSFORMER_PRESETS["small"] | {"width": 512, "steps": 2200, "learning_rate": 2e-3},
     "paper": {},
 }
 
