@@ -10,7 +10,7 @@ import transformers
 from harness.errors import HarnessError
 from harness.protocol import Context, Example, Prompt
 from harness_plugins.hf import Options
-from harness_plugins.hf.system import HuggingFace
+from harness_plugins.hf.system import HuggingFace, _batches
 
 WORDS = ["tea", "is", "hot", "cats", "nap", "rain", "falls", "why", "so", "yes", "no", "blue"]
 VOCABULARY = ["<pad>", "<eos>", "<unk>", "<turn>", "\n", ":", "-", "A", "B", "user", *WORDS]
@@ -94,6 +94,13 @@ def test_the_batch_size_changes_no_reply(models, kind, options):
     assert not any("\n" in reply.text for reply in alone if kind == "plain")
     if "no_repeat" in options:
         assert all(len(set(words := reply.text.split())) == len(words) for reply in alone)
+
+
+@pytest.mark.parametrize(
+    ("device", "batches"), [("cpu", [[1, 4, 2], [3], [0]]), ("cuda", [[1, 4, 2], [3, 0]])]
+)
+def test_batches_hold_like_lengths(device, batches):
+    assert list(_batches([10, 100, 90, 85, 95], 3, torch.device(device))) == batches
 
 
 def test_a_chat_reply_is_the_likeliest_token_each_time_until_the_turn_ends(models):

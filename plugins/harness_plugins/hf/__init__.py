@@ -15,7 +15,7 @@ class Options(PromptOptions):
     max_prompt_tokens: int = option("the longest prompt, if the model allows it", default=4096)
     beams: int = option("beam size; 1 is greedy search", default=1)
     no_repeat: int = option("forbid a reply to repeat this many tokens; 0 allows it", default=0)
-    generation_batch_size: int = option("prompts per pass through the model", default=8)
+    generation_batch_size: int = option("the most prompts in one pass", default=8)
     precision: Literal["fp32", "bf16", "fp16"] = option("of weights and sums", default="fp32")
 
     def __post_init__(self) -> None:

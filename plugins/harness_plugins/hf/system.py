@@ -2,7 +2,7 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from reference_models import pretrained
 from reference_models.devices import pick_device
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_SHORTEST_SHARE_ON_CPU = 0.8  # of the longest prompt in its batch
 
 
 class HuggingFace:
@@ -51,12 +52,10 @@ class HuggingFace:
     def generate(self, prompts: list[Prompt]) -> list[Reply]:
         fitted = [self._fit(prompt, self._options.max_new_tokens) for prompt in prompts]
         inputs = [self._format.prompt_ids(prompt.messages) for prompt in fitted]
-        # Like lengths waste little on padding, and the longest first meets memory limits early.
-        order = sorted(range(len(inputs)), key=lambda i: -len(inputs[i]))
-        size = self._options.generation_batch_size
         outputs: dict[int, list[int]] = {}
-        for start in range(0, len(order), size):
-            batch = order[start : start + size]
+        for batch in _batches(
+            list(map(len, inputs)), self._options.generation_batch_size, self.device
+        ):
             outputs.update(zip(batch, self._search([inputs[i] for i in batch]), strict=True))
         return [self._reply(fitted[i], inputs[i], outputs[i]) for i in range(len(prompts))]
 
@@ -137,6 +136,20 @@ class HuggingFace:
             ]
         loss = torch.nn.functional.cross_entropy(logits.float(), targets[0], reduction="sum")
         return Likelihood(loss.item(), len(response))
+
+
+def _batches(lengths: list[int], size: int, device: torch.device) -> Iterator[list[int]]:
+    """Positions of like lengths, the longest first so that memory runs out early if at all."""
+    # A CPU pays for padding in full, and is better off with a smaller batch.
+    share = _SHORTEST_SHARE_ON_CPU if device.type == "cpu" else 0
+    batch: list[int] = []
+    for position in sorted(range(len(lengths)), key=lambda i: -lengths[i]):
+        if batch and (len(batch) == size or lengths[position] < share * lengths[batch[0]]):
+            yield batch
+            batch = []
+        batch.append(position)
+    if batch:
+        yield batch
 
 
 def _no_repeat(size: int, start: int) -> Callable[[Any, Any], Any]:
