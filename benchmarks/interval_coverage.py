@@ -2,9 +2,9 @@
 
     python benchmarks/interval_coverage.py [SAMPLES]
 
-Each sample is drawn with replacement from real conversations and scored from scratch, so NIST's
-weights vary as they do between test sets. The expected score is the mean over the samples. The
-null is true because both systems answer with real replies picked at random.
+Samples are drawn with replacement from real conversations, and the expected score is their mean.
+NIST's weights depend on the sample, so it is scored from the text, on every fourth sample. The null
+is made true by dealing two different systems' replies to the two sides by a coin per conversation.
 """
 
 import random
@@ -16,7 +16,7 @@ import numpy as np
 
 from harness.datasets import open_dataset
 from harness.evaluation.ratings.archive import read_archive
-from harness.metrics import Scorer, Settings
+from harness.metrics import Scorer, Scores, Settings
 from harness.stats import paired
 from harness.tables import render
 
@@ -38,27 +38,42 @@ def dstc7():
     return [[pair] for pair in zip(rated.examples, rated.replies["TeamB"], strict=True)]
 
 
+def scores_of(conversations, metrics, replies=None):
+    examples = [replace(e, group=str(n)) for n, pairs in enumerate(conversations) for e, _ in pairs]
+    replies = replies or [reply for pairs in conversations for _, reply in pairs]
+    return Scorer(examples, Settings(metrics)).score(replies)
+
+
 def simulate(conversations, size, samples, metrics=METRICS):
     """For each metric, the shares of samples that are covered, rejected and marked."""
     rng = random.Random(1)
-    pool = [reply for pairs in conversations for _, reply in pairs]
-    scores, p_values = [], []
-    for _ in range(samples):
-        drawn = list(enumerate(rng.choices(conversations, k=size)))
-        examples = [replace(e, group=str(n)) for n, pairs in drawn for e, _ in pairs]
-        scorer = Scorer(examples, Settings(metrics))
-        scores.append(scorer.score([reply for _, pairs in drawn for _, reply in pairs]))
-        a, b = (scorer.score(rng.choices(pool, k=len(examples))).counts for _ in range(2))
-        p_values.append(paired(a, b))
-    shares = {}
-    for name in metrics:
-        expected = np.mean([each[name].value for each in scores])
-        shares[name] = {
-            "covered": np.mean([each[name].low <= expected <= each[name].high for each in scores]),
-            "rejected": np.mean([each[name].p < 0.05 for each in p_values]),
-            "marked": np.mean([each[name].few_matches for each in scores]),
-        }
-    return shares
+    replies = [reply for pairs in conversations for _, reply in pairs]
+    system = scores_of(conversations, metrics).counts
+    shuffled = scores_of(conversations, metrics, rng.sample(replies, len(replies))).counts
+    nist = [name for name in metrics if name.startswith("nist")]
+    scores, p_values = defaultdict(list), defaultdict(list)
+    for sample in range(samples):
+        drawn = rng.choices(range(len(conversations)), k=size)
+        ours, theirs = system.table[:, drawn], shuffled.table[:, drawn]
+        found = {n: s for n, s in Scores(replace(system, table=ours)).items() if n not in nist}
+        if sample % 4 == 0:
+            found |= scores_of([conversations[n] for n in drawn], nist)
+        for name, score in found.items():
+            scores[name].append(score)
+        coins = rng.choices([True, False], k=size)
+        sides = np.where(coins, ours, theirs), np.where(coins, theirs, ours)
+        for name, difference in paired(*(replace(system, table=side) for side in sides)).items():
+            p_values[name].append(difference.p)
+    return {name: shares_of(scores[name], p_values[name]) for name in metrics}
+
+
+def shares_of(scores, p_values):
+    expected = np.mean([score.value for score in scores])
+    return {
+        "covered": np.mean([score.low <= expected <= score.high for score in scores]),
+        "rejected": np.mean(np.array(p_values) < 0.05),
+        "marked": np.mean([score.few_matches for score in scores]),
+    }
 
 
 def main(samples):
@@ -74,4 +89,4 @@ def main(samples):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 500)
+    main(int(sys.argv[1]) if sys.argv[1:] else 2_000)

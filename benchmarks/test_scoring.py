@@ -14,6 +14,7 @@ import harness
 from harness.datasets import open_dataset
 from harness.evaluation.ratings.archive import read_archive
 from harness.files import read_lines
+from harness.metrics import DSTC7_SIXTEEN
 from harness.metrics.cleaning import clean
 from harness.metrics.meteor import source
 
@@ -126,8 +127,9 @@ def test_ten_systems(benchmark, dstc7, java, record_ratio):
         assert_same_meteor(json.loads(ours.output)[system], each)
     one_jar_run = statistics.mean(each.seconds for each in theirs.values())
     record_ratio("score-ten/meteor-jar", 10 * one_jar_run / ours.seconds)
-    one = statistics.median(run(score(5), dstc7).seconds for _ in range(3))
-    record_ratio("score-reddit/meteor-jar", theirs[5].seconds / one)
+    sixteen = [*score(5), "--metrics", ",".join(DSTC7_SIXTEEN), "--no-intervals"]
+    one = statistics.median(run(sixteen, dstc7).seconds for _ in range(3))
+    record_ratio("score-sixteen/meteor-jar", theirs[5].seconds / one)
     assert ours.megabytes < 500
 
 

@@ -10,10 +10,11 @@ from harness.datasets import data_hash
 from harness.errors import HarnessError
 from harness.evaluation.aligned import as_list, as_texts, examples_from
 from harness.evaluation.comparison import Comparison, compare_all, require_several
-from harness.evaluation.sources import Request, blaming, describe, score_all
+from harness.evaluation.sources import Request, Scored, blaming, describe, score_all
 from harness.metrics import DSTC7_SIXTEEN, Scorer, Scores, Settings
 
 Texts = Iterable[str]
+Place = str | PathLike[str]
 
 # A training loop scores against the same references again and again.
 _recent_scorer = lru_cache(maxsize=1)(Scorer)
@@ -45,33 +46,56 @@ def score(
 
 
 def compare(
-    systems: Mapping[str, Texts] | Sequence[Texts] | Sequence[str | PathLike[str]],
+    systems: Mapping[str, Texts] | Sequence[Texts] | Sequence[Place],
     references: Iterable[Texts] | None = None,
     *,
-    groups: Iterable[object] | None = None,
-    gold_facts: Iterable[Texts] | None = None,
-    dataset: str | PathLike[str] | None = None,
-    split: str | None = None,
     all_pairs: bool = False,
-    **settings: Any,
+    **options: Any,
 ) -> list[Comparison]:
     """Each later system minus the first, or with `all_pairs` minus every earlier one.
 
-    With `references`, each system is a list of hypotheses, as for `score`. Without, each is the
-    path of a run folder, or of keyed replies to `dataset`.
+    With `references`, each system is a list of hypotheses, and the options are those of `score`.
+    Without, each is a path, and the options are the command's: `refs`, `groups`, `dataset`,
+    `split`, `allow_missing` and the settings.
     """
-    chosen = Settings.of(settings)
     if references is None:
-        paths = as_list(systems, "without references, systems")
-        if not all(isinstance(path, str | PathLike) for path in paths):
-            raise HarnessError("without references, each system must be the path of its replies")
-        require_several(len(paths))
-        address = None if dataset is None else str(dataset)
-        request = Request(list(map(Path, paths)), dataset=address, split=split, flags=settings)
-        return compare_all(score_all(request), all_pairs)
-    if dataset is not None:
-        raise HarnessError("give references or a dataset, not both")
+        return compare_all(_score_paths(systems, **options), all_pairs)
+    return compare_all(_score_lists(systems, references, **options), all_pairs)
 
+
+def _score_paths(
+    systems: Iterable[Any],
+    refs: Place | Sequence[Place] = (),
+    groups: Place | None = None,
+    dataset: Place | None = None,
+    split: str | None = None,
+    allow_missing: bool = False,
+    **settings: Any,
+) -> list[Scored]:
+    paths = as_list(systems, "without references, systems")
+    if not all(isinstance(path, str | PathLike) for path in paths):
+        raise HarnessError("without references, each system must be the path of its replies")
+    require_several(len(paths))
+    Settings.of(settings)  # refuses unknown ones before anything is read
+    request = Request(
+        list(map(Path, paths)),
+        references=[Path(refs)] if isinstance(refs, str | PathLike) else list(map(Path, refs)),
+        groups=None if groups is None else Path(groups),
+        dataset=None if dataset is None else str(dataset),
+        split=split,
+        allow_missing=allow_missing,
+        flags=settings,
+    )
+    return score_all(request)
+
+
+def _score_lists(
+    systems: Iterable[Any],
+    references: Iterable[Texts],
+    groups: Iterable[object] | None = None,
+    gold_facts: Iterable[Texts] | None = None,
+    **settings: Any,
+) -> list[Scored]:
     references = as_list(references, "references")
     if isinstance(systems, Mapping):
         named = dict(systems)
@@ -80,12 +104,12 @@ def compare(
     replies = {name: as_texts(texts, f"the hypotheses of {name}") for name, texts in named.items()}
     for texts in replies.values():
         _require_aligned(texts, references)
-    scorer = Scorer(examples_from(references, groups, gold_facts), chosen)
+    scorer = Scorer(examples_from(references, groups, gold_facts), Settings.of(settings))
     digest, scored = data_hash(scorer.examples), []
     for name, texts in replies.items():
         with blaming(name):
             scored.append(describe(name, digest, scorer, scorer.score(texts)))
-    return compare_all(scored, all_pairs)
+    return scored
 
 
 def _require_aligned(hypotheses: Sequence[str], references: Sequence[object]) -> None:

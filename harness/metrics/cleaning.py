@@ -15,7 +15,7 @@ _DROPPED = re.compile(r"""[^a-z0-9():,.!?"']""")
 _LONG_RUN = re.compile(r"([^a-z0-9])\1{3,}")
 _TOKEN = re.compile(
     r"""
-      [a-z0-9]+ (?:\.[a-z0-9]+)* \.[a-z]{2,13} \b                             # domain
+      [a-z0-9]++ (?:\.[a-z0-9]++)* \.[a-z]{2,13} \b                           # domain
     | (?:[01][ .)]*)? (?:\(?[0-9]{3}[ .)]*)? [0-9]{3} [ .)]* [0-9]{4}         # phone number
     | [:8][o']?[()dp:] | [()dp:][o']?[:8]                                     # emoticon
     | [a-z][a-z'_]+[a-z]                                                      # word

@@ -41,6 +41,7 @@ def test_python_mirrors_the_command(cli):
     [pair] = harness.compare({"poor": POOR, "good": GOOD}, [[text] for text in REFERENCES])
     assert pair["f1"].value == 1
     assert [pair.to_json()] == cli("compare poor.txt good.txt --refs ref.txt --json")
+    assert [pair] == harness.compare(["poor.txt", "good.txt"], refs="ref.txt")
 
 
 def test_unlike_runs_are_not_compared(cli):

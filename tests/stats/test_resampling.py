@@ -69,9 +69,9 @@ def test_holm_worked_by_hand():
 
 def test_intervals_cover_and_the_test_holds_its_level_on_real_conversations(shared, monkeypatch):
     monkeypatch.setenv("HARNESS_DATA", str(shared / "data"))
-    for name, shares in simulate(cmu_dog(2), 100, 150, ("nist4", "bleu1", "f1")).items():
-        assert 0.89 <= shares["covered"] < 1, name
-        assert 0 < shares["rejected"] <= 0.11, name
+    for name, shares in simulate(cmu_dog(2), 100, 400, ("nist4", "meteor", "f1")).items():
+        assert 0.9 <= shares["covered"] <= 0.99, name
+        assert 0.02 <= shares["rejected"] <= 0.08, name
 
 
 def test_correlations_are_scipys():

@@ -29,13 +29,10 @@ def find_phrases(texts: Ragged, index: Index) -> Phrases:
 
 def link(references: Phrases, replies: Phrases, index: Index) -> tuple[Ragged, Ragged]:
     """For each phrase of the references, the replies' phrases that are its targets and sources."""
-    sources, targets = _entries(
-        references.nodes, replies.numbers, index.target_starts, index.targets
-    )
+    table = index.target_starts, index.targets
+    sources, targets = _entries(references.nodes, replies.numbers, *table)
     forward = _group(sources, targets, len(references.nodes))
-    sources, targets = _entries(
-        replies.nodes, references.numbers, index.target_starts, index.targets
-    )
+    sources, targets = _entries(replies.nodes, references.numbers, *table)
     order = np.argsort(targets)
     return forward, _group(targets[order], sources[order], len(references.nodes))
 
