@@ -1,0 +1,106 @@
+"""`harness leaderboard`."""
+
+import argparse
+import json
+import logging
+from functools import partial
+from pathlib import Path
+
+from harness.cli.scoring_flags import add_output_flags, add_scoring_flags, given_settings
+from harness.errors import HarnessError
+from harness.files import write_atomically
+from harness.leaderboard import export, html, ratings
+from harness.leaderboard.admission import admit
+from harness.leaderboard.folder import DEFAULT_METRIC, Leaderboard, Pages, require_metric, store
+from harness.runner.stored import StoredRun
+from harness.tables import one_line
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add_runs = partial(add, nargs="+", action="extend", default=[], metavar="RUN")
+    add("--dir", type=Path, default="leaderboard", help="the leaderboard's folder (%(default)s)")
+    add_runs("--add", help="rescore these run folders and store their results")
+    add("--add-rated", action="store_true", help="add DSTC7's ten rated systems")
+    add("--replace", action="store_true", help="let what is added replace a stored result")
+    add("--name", metavar="LABEL", help="the added row's name (default: the run's)")
+    add("--dataset", metavar="D", help="where the runs' data is now, if it has moved")
+    add("--sort", default=DEFAULT_METRIC, metavar="METRIC", help="rank by this (%(default)s)")
+    add("--check", action="store_true", help="write nothing; fail on stale pages or false scores")
+    add(
+        "--html",
+        nargs="?",
+        type=Path,
+        const="leaderboard.html",
+        metavar="FILE",
+        help="also write one self-contained page (%(const)s)",
+    )
+    add_runs("--replies", help="show these runs' replies side by side on that page")
+    add_scoring_flags(parser, intervals=False)
+    add_output_flags(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    _refuse_stray_flags(args)
+    board = Leaderboard(args.dir)
+    if args.check:
+        return _check(Pages(board, args.sort))
+    runs = [StoredRun(path, args.dataset) for path in args.replies]
+    replies = html.side_by_side(runs) if runs else None
+    if args.add or args.add_rated:
+        _add(board, args)
+    pages = Pages(board, args.sort)
+    pages.write()
+    for fault in board.false_figures():
+        log.warning("%s. The pages show what the counts give.", one_line(fault))
+    for entry, reason in (each for table in pages.standings for each in table.kept_out):
+        log.warning("%s", one_line(f"Kept out of the table: {entry.name}: {reason}."))
+    log.info("The pages are in %s", board.path / "README.md")
+    if args.html:
+        write_atomically(args.html, html.render(pages, replies))
+        log.info("Wrote %s", args.html)
+    if args.json:
+        print(json.dumps(export.records(pages.standings), indent=2))
+    else:
+        print(export.summary(pages.standings, args.format))
+    return 0
+
+
+def _refuse_stray_flags(args: argparse.Namespace) -> None:
+    adds = args.add or args.add_rated
+    if args.check and (adds or args.html):
+        raise HarnessError("--check writes nothing, so it goes without --add and --html")
+    if (args.name is not None or given_settings(args)) and not args.add:
+        raise HarnessError("--name and the scoring flags go with --add RUN")
+    if args.name is not None and not args.name.strip():
+        raise HarnessError("--name must not be blank")
+    if args.replace and not adds:
+        raise HarnessError("--replace goes with --add RUN")
+    if args.dataset and not (args.add or args.replies):
+        raise HarnessError("--dataset goes with --add RUN or --replies RUN")
+    if args.replies and not args.html:
+        raise HarnessError("--replies goes with --html")
+    if args.html and args.html.suffix.lower() not in (".html", ".htm"):
+        raise HarnessError("--html takes a name such as page.html; runs go after --replies")
+
+
+def _add(board: Leaderboard, args: argparse.Namespace) -> None:
+    runs = [StoredRun(path, args.dataset) for path in args.add]
+    entries = [admit(run, given_settings(args), args.name) for run in runs]
+    rated, correlations = ratings.rescore_archive() if args.add_rated else ([], None)
+    require_metric(args.sort, [*board.entries.values(), *entries, *rated])
+    board.add([*entries, *rated], args.replace)
+    if correlations:
+        store(board.correlations, correlations)
+
+
+def _check(pages: Pages) -> int:
+    faults = pages.board.false_figures()
+    faults += [f"{file} is stale; harness leaderboard renews it" for file in pages.stale()]
+    for fault in faults:
+        print(one_line(fault))
+    if not faults:
+        print(f"The pages are current, and all {len(pages.board.entries)} results are sound.")
+    return int(bool(faults))

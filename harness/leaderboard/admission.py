@@ -1,0 +1,166 @@
+"""From a run folder to a result file: rescored, and without text or local paths."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from pathlib import PureWindowsPath
+from typing import Any
+
+from harness import registry
+from harness.leaderboard.entry import Entry, Speed, digest, known
+from harness.metrics import Counts, Scorer, Settings
+from harness.metrics.catalogue import choose
+from harness.metrics.counts import Recipe
+from harness.registry.options import as_text
+from harness.runner.folder import read_record
+from harness.runner.request import Request
+from harness.runner.scoring import replies_in
+from harness.runner.stored import StoredRun
+
+_COPIED = (
+    *("name", "system", "preset", "seed", "probe", "human", "dataset", "split", "synthetic"),
+    *("partial", "n", "data_hash", "source_data_hash", "seen_in_training", "parameters"),
+    "swapped_facts",
+)
+# `fit` may return anything, so of its texts only these are kept.
+_TRAINING_TEXTS = ("device", "device_type", "precision", "dataset", "data_hash", "valid_hash")
+_PATH_START = re.compile(r"(~\w*|\.{0,2})/|([A-Za-z]:|\.{1,2})[\\/]|\\\\")
+_FOLDERS_IN_TEXT = re.compile(
+    r"(?<![\w/.<])(file://)?((~|\.{0,2})(/[\w.@+~-]+)+/|[A-Za-z]:(\\[\w.@+~-]+)+\\)"
+)
+_TRAINED = "runs/trained"
+
+
+def admit(run: StoredRun, flags: Mapping[str, Any], name: str | None = None) -> Entry:
+    """Score the run's replies anew, with the default metrics as well as its own."""
+    names = tuple(dict.fromkeys(["default", *run.settings({}).metrics]))
+    flags = {"metrics": names, **flags, "intervals": True}
+    result, scores = run.score(flags)
+    result = result | {"name": name or result["name"]}
+    settings = run.settings(flags)
+    training = result["training"]
+    return Entry(
+        **{key: result[key] for key in _COPIED},
+        options={key: _stored_option(run, key, value) for key, value in result["options"].items()},
+        option_files=run.plan.option_files,
+        revision=without_paths(result["revision"]),
+        signature=without_paths(result["signature"]),
+        command=_command(run, result["name"], settings),
+        training={
+            key: value
+            for key, value in training.items()
+            if isinstance(value, int | float) or key in _TRAINING_TEXTS
+        },
+        speeds=_speeds(run),
+        environment=without_paths(result["environment"]),
+        higher_is_better=directions(scores.counts),
+        scores=without_paths(scores.to_json()),
+        counts=_with_public_bases(scores.counts),
+        swapped_counts=_swapped_counts(run, result, settings),
+    )
+
+
+def directions(counts: Counts) -> dict[str, bool | None]:
+    """Stored, so that the pages need no metric's plugin."""
+    return {spec.name: spec.higher_is_better for spec in choose(counts.metrics)}
+
+
+def without_paths(value: Any) -> Any:
+    """A JSON value in which each path is cut to its last part."""
+    if isinstance(value, dict):
+        return {key: without_paths(each) for key, each in value.items()}
+    if not isinstance(value, str):
+        return value
+    return _last_part(value) if _PATH_START.match(value) else _FOLDERS_IN_TEXT.sub("", value)
+
+
+def _last_part(path: str) -> str:
+    return PureWindowsPath(path).name  # which takes either kind of slash
+
+
+def _public_option(run: StoredRun, key: str, value: Any) -> Any:
+    """Only the run knows whether `a/b` was a folder or a model on the hub."""
+    return _last_part(str(value)) if key in run.plan.option_files else without_paths(value)
+
+
+def _stored_option(run: StoredRun, key: str, value: Any) -> Any:
+    """Free text, such as a prompt or a fixed reply, is stored as its hash."""
+    value = _public_option(run, key, value)
+    is_prose = isinstance(value, str) and len(value.split()) > 1
+    return f"sha256:{digest(value)}" if is_prose else value
+
+
+def _with_public_bases(counts: Counts) -> Counts:
+    metrics = {
+        name: replace(each, basis=without_paths(each.basis)) if isinstance(each, Recipe) else each
+        for name, each in counts.metrics.items()
+    }
+    return replace(counts, metrics=metrics)
+
+
+def _swapped_counts(run: StoredRun, result: Mapping[str, Any], settings: Settings) -> Counts | None:
+    if not (names := tuple((result["swapped_facts"] or {}).get("drop", ()))):
+        return None
+    scorer = Scorer(run.examples, replace(settings, metrics=names, intervals=False))
+    return _with_public_bases(scorer.score(replies_in(run.folder.swapped, run.examples)).counts)
+
+
+def _speeds(run: StoredRun) -> list[Speed]:
+    if run.result["human"]:
+        return []
+    benchmarks = read_record(run.folder.bench)["benchmarks"] if run.folder.bench.exists() else []
+    timed = [
+        ("bench", b["speed"] | {"responses": b["n"]}) for b in benchmarks if not b["untrained"]
+    ]
+    timed.append(("run", run.result["speed"]))
+    return [Speed(clock, **known(Speed, speed)) for clock, speed in timed if speed]
+
+
+def _command(run: StoredRun, name: str, settings: Settings) -> str:
+    """What makes the row afresh, training included, in a folder that holds the files it names."""
+    result, training = run.result, run.result["training"]
+    if result["system"] is None:
+        return _outside_command(result["command"])
+    scoring: dict[str, Any] = {"clean": settings.clean}
+    if settings.metrics != Settings().metrics:
+        scoring["metrics"] = settings.metrics
+    if settings.vectors != Settings().vectors:
+        scoring["vectors"] = without_paths(settings.vectors)
+    request = Request(
+        result["system"],
+        result["dataset"],
+        result["split"],
+        result["preset"],
+        {key: _public_option(run, key, value) for key, value in _chosen_options(run).items()},
+        seed=result["seed"],
+        limit=run.plan.request["limit"],
+        name=None if name == result["system"] else name,
+        swap_facts=bool(result["swapped_facts"]),
+        scoring=scoring,
+    )
+    trained = training.get("dataset", request.dataset), training.get("seed", request.seed)
+    if trained == (request.dataset, request.seed):
+        return request.command()
+    first = Request(request.system, trained[0], None, request.preset, request.options, trained[1])
+    second = replace(request, system=None, preset=None, options={}, from_run=_TRAINED)
+    return f"{first.command()} --no-score --out {_TRAINED}\n{second.command()}"
+
+
+def _chosen_options(run: StoredRun) -> dict[str, Any]:
+    """A run made with `--from` names all options. Those that the preset gives anyway can go."""
+    options: dict[str, Any] = run.plan.request["options"]
+    spec = registry.systems().get(run.result["system"]) if run.plan.request["from_run"] else None
+    if not spec or not spec.options:
+        return options
+    usual = {item.name: item.default for item in fields(spec.options)}
+    usual |= spec.presets.get(run.result["preset"], {})
+    return {k: v for k, v in options.items() if k not in usual or as_text(usual[k]) != as_text(v)}
+
+
+def _outside_command(command: str) -> str:
+    words = shlex.split(command)
+    return shlex.join(
+        without_paths(word) if flag in ("--name", "--vectors") else _last_part(word) or word
+        for flag, word in zip(["", *words], words, strict=False)
+    )

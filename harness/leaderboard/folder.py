@@ -1,0 +1,174 @@
+"""A leaderboard's folder: the results that are stored in it, and the pages made from them."""
+
+import json
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from harness.errors import HarnessError
+from harness.files import read_lines, write_atomically
+from harness.leaderboard import export, published, ratings, sections
+from harness.leaderboard.document import GENERATED, Block, Contents, Heading, markdown
+from harness.leaderboard.entry import FORMAT, Entry
+from harness.leaderboard.plots import SEAL, Plot
+from harness.leaderboard.ranking import rank
+from harness.registry import suggest
+
+log = logging.getLogger(__name__)
+
+DEFAULT_METRIC = "nist4"
+_PAGE_STARTS = {"README.md": GENERATED, "scores.tsv": export.TSV_START}
+
+
+class Leaderboard:
+    """The stored results."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        if self.path.exists() and not self.path.is_dir():
+            raise HarnessError(f"{self.path} is a file, not a folder")
+        self.results = self.path / "results"
+        self.published = self.path / "published.json"
+        self.correlations = self.path / "correlations.json"
+        self.entries = {file: Entry.read(file) for file in sorted(self.results.glob("*.json"))}
+
+    def add(self, entries: Sequence[Entry], replace: bool = False) -> None:
+        """Store all of the entries or, if one would take another's place unasked, none."""
+        self.require_own_pages()
+        new: dict[Path, Entry] = {}
+        ousted: set[Path] = set()
+        for entry in entries:
+            for other in new.values():
+                if why := _clash(entry, other):
+                    raise HarnessError(f"among the runs to add, {why}. Add them under two names.")
+            for file, other in self.entries.items():
+                why = _clash(entry, other)
+                if why and not replace:
+                    raise HarnessError(
+                        f"{file}: {why}. Give --replace to replace it, or --name for another row."
+                    )
+                if why or (replace and _supersedes(entry, other)):
+                    ousted.add(file)
+            new[self.results / entry.filename] = entry
+        for file, entry in new.items():
+            store(file, entry.to_json())
+            log.info("Stored %s", file)
+        for file in sorted(ousted - new.keys()):
+            file.unlink()
+            log.info("Removed %s", file)
+        self.entries = {f: e for f, e in self.entries.items() if f not in ousted} | new
+
+    def false_figures(self) -> list[str]:
+        """The stored scores that their counts do not give."""
+        return [f"{f}: {fault}" for f, e in self.entries.items() for fault in e.false_figures()]
+
+    def require_own_pages(self) -> None:
+        """A README that a person wrote is never overwritten."""
+        for name, start in _PAGE_STARTS.items():
+            if (text := _text_of(self.path / name).strip()) and not text.startswith(start):
+                raise HarnessError(
+                    f"{self.path / name} was not written by harness leaderboard, and would be "
+                    "overwritten. Move it, or choose another --dir."
+                )
+
+
+class Pages:
+    """All that is generated from a leaderboard's results, sorted by one metric."""
+
+    def __init__(self, board: Leaderboard, metric: str = DEFAULT_METRIC) -> None:
+        if not board.entries and not board.published.exists():
+            raise HarnessError(f"{board.results} holds no results. Add a run with --add RUN.")
+        require_metric(metric, board.entries.values())
+        self.board = board
+        self.standings = rank(board.entries.values(), metric)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        board, body = self.board, list[Block]()
+        rated = dict([ratings.section(board.correlations)] if board.correlations.exists() else [])
+        for table in self.standings:
+            body += sections.overview(table)
+            body += rated.get(table.model.data_hash, [])
+            body += sections.details(table)
+        if board.published.exists():
+            body += published.section(board.published)
+        parts = [block for block in body if isinstance(block, Heading) and block.level == 2]
+        return [Heading(1, "Leaderboard"), Contents(parts if len(parts) > 1 else []), *body]
+
+    def picture(self, plot: Plot) -> str:
+        """The plot's SVG: the one in the folder, if that is current."""
+        stored = _text_of(self.board.path / plot.path)
+        return stored if plot.is_shown_by(stored) else plot.draw()
+
+    def write(self) -> None:
+        self.board.require_own_pages()
+        for file, content in self._changes():
+            if content is None:
+                file.unlink()
+            else:
+                _write(file, content.draw() if isinstance(content, Plot) else content)
+
+    def stale(self) -> list[Path]:
+        """The files that `write` would change."""
+        return [file for file, _ in self._changes()]
+
+    def _changes(self) -> Iterator[tuple[Path, str | Plot | None]]:
+        folder = self.board.path
+        texts = {"README.md": markdown(self.blocks), "scores.tsv": export.tsv(self.standings)}
+        for name, text in texts.items():
+            if _text_of(folder / name) != text.replace("\r\n", "\n").replace("\r", "\n"):
+                yield folder / name, text
+        plots = {folder / block.path: block for block in self.blocks if isinstance(block, Plot)}
+        for file, plot in plots.items():
+            if not plot.is_shown_by(_text_of(file)):
+                yield file, plot
+        for file in sorted(set(folder.glob("plots/*.svg")) - plots.keys()):
+            if SEAL.encode() in file.read_bytes():
+                yield file, None
+
+
+def require_metric(metric: str, entries: Iterable[Entry]) -> None:
+    """Refuse to sort by a metric that no result has."""
+    names = {name for entry in entries for name in entry.counts.metrics}
+    if metric not in (DEFAULT_METRIC, *names):
+        raise HarnessError(f"no result has the metric {metric!r}.{suggest(metric, names)}")
+
+
+def store(path: Path, record: Mapping[str, Any]) -> None:
+    """Write one of a leaderboard's JSON files."""
+    _write(path, json.dumps({"format": FORMAT, **record}, indent=1) + "\n")
+
+
+def _clash(new: Entry, old: Entry) -> str | None:
+    """Why the two cannot both be stored."""
+    if not _agree(new, old, "dataset", "split", "name", "terms"):
+        return None
+    row = f"{new.name} is already a row of {new.dataset}/{new.split}"
+    if differences := new.differs_in(old):
+        return f"{row}, and that run differs in {', '.join(differences)}"
+    seed = f" with seed {new.seed}" * (new.seed is not None)
+    return row + seed if new.seed == old.seed else None
+
+
+def _supersedes(new: Entry, old: Entry) -> bool:
+    """Whether a whole run is the successor of one on other data or with other settings."""
+    return _agree(new, old, "dataset", "split", "name", "seed") and not new.partial
+
+
+def _agree(a: Entry, b: Entry, *attributes: str) -> bool:
+    return all(getattr(a, name) == getattr(b, name) for name in attributes)
+
+
+def _text_of(path: Path) -> str:
+    """With line feeds, whatever git made of them on checking out."""
+    return "".join(f"{line}\n" for line in read_lines(path)) if path.exists() else ""
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise HarnessError(f"cannot create {path.parent}: {error.strerror}") from error
+    write_atomically(path, text)

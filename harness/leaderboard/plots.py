@@ -1,0 +1,134 @@
+"""The two plots, as SVG.
+
+Another matplotlib draws other bytes, so a file ends with a seal: a hash of the figures that it
+shows together with the picture. A plot is current if its seal is right, whoever drew it.
+"""
+
+import io
+import json
+import textwrap
+import warnings
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
+
+from harness.leaderboard.entry import digest
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+SEAL = "<!-- Drawn by harness leaderboard: "
+_STYLES = {"system": ("#1f6fb5", "o"), "probe": ("#d9730d", "s"), "human": ("#2e8b57", "D")}
+_SETTINGS = {
+    "text.parse_math": False,  # a $ in a name stays a $
+    "svg.fonttype": "none",
+    "svg.hashsalt": "harness",
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+_LABEL_WIDTH = 36
+
+
+@dataclass(frozen=True)
+class Point:
+    label: str
+    kind: str  # a key of _STYLES
+    value: float
+    low: float | None
+    high: float | None
+    speed: float = 0.0
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    points: list[Point | None]
+    best_probe: float | None = None
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Scores with a row per system or, given `quality`, that metric against throughput."""
+
+    path: str
+    title: str
+    panels: list[Panel]
+    quality: str | None = None
+
+    def is_shown_by(self, svg: str) -> bool:
+        picture, _, _ = svg.partition(SEAL)
+        return svg == self._sealed(picture)
+
+    def draw(self) -> str:
+        from matplotlib import style
+        from matplotlib.figure import Figure
+
+        picture = io.StringIO()
+        with style.context(["default", _SETTINGS]), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # the viewer's fonts draw the text
+            figure = Figure(layout="constrained")
+            figure.suptitle(textwrap.fill(self.title, 110))
+            if self.quality:
+                _draw_throughput(figure, self.panels, self.quality)
+            else:
+                _draw_scores(figure, self.panels)
+            figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
+        return self._sealed(picture.getvalue())
+
+    def _sealed(self, picture: str) -> str:
+        return f"{picture}{SEAL}{digest(json.dumps(asdict(self)) + picture)} -->\n"
+
+
+def _draw_scores(figure: "Figure", panels: list[Panel]) -> None:
+    rows = list(zip(*(panel.points for panel in panels), strict=True))
+    labels = [next((_short(point.label) for point in row if point), "") for row in rows]
+    figure.set_size_inches(9, 1.3 + 0.28 * len(rows))
+    grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)
+    for axes, panel in zip(grid[0], panels, strict=True):
+        for row, point in enumerate(panel.points):
+            if point:
+                colour, marker = _STYLES[point.kind]
+                axes.plot(point.value, row, marker, color=colour, markersize=4)
+                if point.low is not None and point.high is not None:
+                    axes.plot([point.low, point.high], [row, row], color=colour)
+        if panel.best_probe is not None:
+            axes.axvline(panel.best_probe, color=_STYLES["probe"][0], linestyle="--", linewidth=0.8)
+        axes.set(title=panel.title, ylim=(len(rows) - 0.5, -0.5))
+        axes.set_yticks(range(len(rows)), labels)
+        axes.locator_params(axis="x", nbins=4)
+        axes.grid(alpha=0.25)
+
+
+def _draw_throughput(figure: "Figure", panels: list[Panel], quality: str) -> None:
+    """Points are numbered, since names would cover each other where systems are alike."""
+    heights = [max(3.0, 0.9 + 0.19 * len(panel.points)) for panel in panels]
+    figure.set_size_inches(9, 0.4 + sum(heights))
+    grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)
+    for axes, panel in zip(grid[:, 0], panels, strict=True):
+        for number, point in enumerate(filter(None, panel.points), 1):
+            _draw_numbered(axes, number, point)
+        if panel.best_probe is not None:
+            axes.axhline(panel.best_probe, color=_STYLES["probe"][0], linestyle="--", linewidth=0.8)
+        axes.set(title=panel.title, xscale="log", xlabel="replies per second", ylabel=quality)
+        speeds = [point.speed for point in panel.points if point]
+        axes.set_xlim(min(speeds) / 4, max(speeds) * 4)  # always wide enough for a labelled tick
+        axes.xaxis.set_major_formatter("{x:,.12g}")
+        axes.tick_params(which="minor", labelbottom=False)
+        axes.margins(y=0.12)
+        axes.grid(alpha=0.25)
+        axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+
+
+def _draw_numbered(axes: "Axes", number: int, point: Point) -> None:
+    colour, marker = _STYLES[point.kind]
+    label = f"{number}  {_short(point.label)}"
+    axes.plot(point.speed, point.value, marker, color=colour, markersize=4, label=label)
+    if point.low is not None and point.high is not None:
+        axes.plot([point.speed] * 2, [point.low, point.high], color=colour)
+    axes.annotate(str(number), (point.speed, point.value), (5, 2), textcoords="offset points")
+
+
+def _short(label: str) -> str:
+    return label if len(label) <= _LABEL_WIDTH else f"{label[:18]}…{label[-17:]}"
