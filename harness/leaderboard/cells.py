@@ -50,7 +50,7 @@ def _score(table: Standings, row: Row, metric: str) -> Cell:
     cell = estimate(score.value, score.low, score.high, marks)
     if (spread := row.seeds.spreads.get(metric)) is None:
         return cell
-    return Cell(cell.text, f"{cell.detail} ±{figure(settled(spread))}".strip(), cell.number)
+    return Cell(cell.text, f"{cell.detail}\n±{figure(settled(spread))}".strip(), cell.number)
 
 
 def drop(row: Row, metric: str) -> Cell:

@@ -13,7 +13,7 @@ GENERATED = "<!-- Written by harness leaderboard. Change the result files, not t
 @dataclass(frozen=True)
 class Cell:
     text: str = ""
-    detail: str = ""  # a smaller second line, such as an interval
+    detail: str = ""  # smaller lines below it, such as an interval
     number: float | None = None  # what a figure is sorted by
 
 
@@ -103,5 +103,5 @@ def _link_text(text: str) -> str:
 
 
 def _cell(cell: Cell) -> str:
-    detail = f"<br><sub>{escape_markdown(cell.detail)}</sub>" if cell.detail else ""
-    return escape_markdown(cell.text) + detail
+    below = (f"<br><sub>{escape_markdown(line)}</sub>" for line in cell.detail.splitlines())
+    return escape_markdown(cell.text) + "".join(below)

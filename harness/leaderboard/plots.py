@@ -97,7 +97,7 @@ def _draw_scores(figure: "Figure", panels: list[Panel]) -> None:
             axes.axvline(panel.best_probe, color=_STYLES["probe"][0], linestyle="--", linewidth=0.8)
         axes.set(title=panel.title, ylim=(len(rows) - 0.5, -0.5))
         axes.set_yticks(range(len(rows)), labels)
-        axes.locator_params(axis="x", nbins=4)
+        axes.locator_params(axis="x", nbins=3)
         axes.grid(alpha=0.25)
 
 

@@ -75,6 +75,7 @@ def test_the_plugin_is_listed_and_scored(printed, folder):
 
 @pytest.mark.usefixtures("printed")
 def test_the_run_becomes_a_leaderboard_row(shell, folder):
-    pytest.importorskip("harness.cli.leaderboard")
+
     shell(LEADERBOARD_STEP)
-    assert re.search(r"^\|.*overlap", (folder / "board/README.md").read_text(), re.M)
+    assert re.search(r"^\|.*overlap", (folder / "board/README.md").read_text("utf-8"), re.M)
+    assert "(synthetic)" in (folder / "board/README.md").read_text("utf-8")

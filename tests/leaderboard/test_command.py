@@ -1,0 +1,217 @@
+"""From real runs to pages, through the command line."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness.cli import main
+from harness.leaderboard.admission import without_paths
+from harness.leaderboard.folder import Leaderboard
+from tests.leaderboard.helpers import Page, commands_in
+from tests.runner.helpers import read_rows, write_dataset, write_rows
+
+SYSTEM = """
+import dataclasses
+
+@dataclasses.dataclass
+class Options:
+    notes: str = ""
+    opener: str = "a secret opening"
+
+class Mine:
+    def __init__(self, options: Options):
+        self.options = options
+    def fit(self, train, valid, context):
+        return {"steps": 3, "sample": train[0].response, "log": str(context.checkpoint_dir)}
+    def save(self, folder): pass
+    def load(self, folder): pass
+    def generate(self, prompts):
+        return [f"{self.options.opener} {prompt.facts[0]}" for prompt in prompts]
+"""
+
+
+@pytest.fixture(autouse=True)
+def data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return write_dataset(tmp_path / "talks")
+
+
+def run(system, out, dataset="talks", **flags):
+    return harness.run(system, dataset, out=out, **{"metrics": "f1", **flags})
+
+
+def leaderboard(*flags):
+    return main(["leaderboard", *flags])
+
+
+def readme():
+    return Path("leaderboard/README.md").read_text(encoding="utf-8")
+
+
+def stored():
+    return list(Leaderboard("leaderboard").entries.values())
+
+
+def test_add_rescores_the_replies_with_the_default_metrics():
+    true = run("echo", "r", intervals=False)["scores"]["f1"]["value"]
+    result = json.loads(Path("r/result.json").read_text())
+    result["scores"]["f1"]["value"] = 0.99
+    Path("r/result.json").write_text(json.dumps(result))
+    assert leaderboard("--add", "r") == 0
+    (entry,) = stored()
+    assert entry.scores["f1"]["value"] == true
+    assert entry.scores["nist4"]["low"] is not None
+    shutil.rmtree("r")
+    shutil.rmtree("talks")
+    assert leaderboard("--check") == 0
+
+
+def test_a_result_holds_no_text_and_no_path(tmp_path, data):
+    Path("mine.py").write_text(SYSTEM)
+    Path("private").mkdir()
+    Path("private/notes.txt").write_text("x")
+    flags = {"options": {"notes": "private/notes.txt"}, "swap_facts": True}
+    run(f"{tmp_path}/mine.py:Mine", tmp_path / "r", data, **flags)
+    assert leaderboard("--add", str(tmp_path / "r")) == 0
+    for file in filter(Path.is_file, Path("leaderboard").rglob("*")):
+        found = re.search(f"{tmp_path.name}|private|topic|secret", file.read_text(encoding="utf-8"))
+        assert not found, file
+    (entry,) = stored()
+    assert entry.training["steps"] == 3
+    assert "--system mine.py:Mine --dataset talks" in entry.command
+    assert "--set notes=notes.txt" in entry.command
+
+
+@pytest.mark.parametrize(
+    ("text", "public"),
+    [
+        ("/home/ada/my models/bart", "bart"),
+        ("~/models/bart/", "bart"),
+        ("../bart", "bart"),
+        ("C:\\Users\\ada\\bart", "bart"),
+        ("refs:1 + tokenizer:/home/ada/bart", "refs:1 + tokenizer:bart"),
+        ('{"adapter": "/home/ada/lora"}', '{"adapter": "lora"}'),
+        ("google/flan-t5-base", "google/flan-t5-base"),
+        ("http://localhost:8000/v1/chat", "http://localhost:8000/v1/chat"),
+        ("yes/no/maybe </s>", "yes/no/maybe </s>"),
+    ],
+)
+def test_paths_are_cut_and_other_text_is_not(text, public):
+    assert without_paths({"key": text}) == {"key": public}
+
+
+@pytest.mark.parametrize("trained_on", ["talks", "others"])
+def test_the_commands_of_a_run_with_borrowed_weights_reproduce_it(tmp_path, trained_on):
+    write_dataset(tmp_path / "others", conversations=5)
+    run("random", "first", trained_on, split="valid", seed=3)
+    result = harness.run(dataset="talks", from_run="first", out="r", swap_facts=True)
+    assert leaderboard("--add", "r") == 0
+    shutil.rmtree("first")
+    *training, last = commands_in(readme())
+    for command in (*training, f"{last} --out again"):
+        assert main(shlex.split(command)[1:]) == 0
+    again = json.loads(Path("again/result.json").read_text())
+    assert (again["scores"], again["swapped_facts"]) == (result["scores"], result["swapped_facts"])
+
+
+def test_unlike_runs_are_kept_out_and_the_user_is_told(capsys):
+    run("echo", "whole")
+    run("echo", "cut", limit=5)
+    run("constant", "raw", clean=False)
+    assert leaderboard("--add", "whole", "cut", "--add", "raw") == 0
+    notes = capsys.readouterr().err
+    assert "echo: a partial run, of 5 examples" in notes
+    assert "constant: its signature is refs:1|clean:no" in notes
+    assert Page.of_markdown(readme()).column("System") == ["echo (probe)"]
+
+
+def test_seeds_join_a_row_and_a_second_add_is_refused(capsys):
+    values = [run("random", f"r{s}", seed=s)["scores"]["f1"]["value"] for s in (0, 1)]
+    assert leaderboard("--add", "r0", "r1", "--sort", "f1", "--json") == 0
+    (f1,) = [each for each in json.loads(capsys.readouterr().out) if each["metric"] == "f1"]
+    assert (f1["seeds"], f1["rank"]) == (2, 1)
+    assert f1["value"] == pytest.approx(sum(values) / 2, abs=1e-6)
+    assert leaderboard("--add", "r0") == 2
+    assert "--replace" in capsys.readouterr().err
+    assert leaderboard("--add", "r0", "--name", "other") == 0
+    assert sorted(entry.name for entry in stored()) == ["other", "random", "random"]
+
+
+def test_the_human_row_and_synthetic_data_are_labelled():
+    run("human", "human", "demo")
+    run("echo", "echo", "demo")
+    assert leaderboard("--add", "human", "echo") == 0
+    assert "## demo, test (synthetic)" in readme()
+    page = Page.of_markdown(readme())
+    assert dict(zip(page.column("System"), page.column("Rank"), strict=True)) == {
+        "human": "",
+        "echo (probe)": "1",
+    }
+
+
+def test_the_speed_of_bench_is_preferred():
+    run("echo", "r")
+    assert main(["bench", "--from", "r", "--save", "--batch-sizes", "2", "--limit", "8"]) == 0
+    assert leaderboard("--add", "r") == 0
+    assert re.search(r"\| 2 \| harness bench \| 8 \|", readme())
+    assert "| harness run |" not in readme()
+
+
+def test_check_fails_on_a_false_drop(capsys):
+    run("copy-fact", "r", swap_facts=True)
+    assert leaderboard("--add", "r") == 0
+    assert leaderboard("--check") == 0
+    (file,) = Path("leaderboard/results").iterdir()
+    result = json.loads(file.read_text())
+    result["swapped_facts"]["drop"]["f1"]["value"] += 0.01
+    file.write_text(json.dumps(result))
+    assert leaderboard("--check") == 1
+    assert "the drop in f1 is stored with value" in capsys.readouterr().out
+
+
+def test_replies_from_elsewhere_stand_side_by_side_as_text(tmp_path, data):
+    examples = read_rows(data / "test.jsonl")
+    said = "</script><script>alert(1)</script> <!-- \u2028 &amp;"
+    file = write_rows(tmp_path / "far.jsonl", [{"id": e["id"], "response": said} for e in examples])
+    assert main(["score", str(file), "--dataset", str(data), "--out", "far"]) == 0
+    run("echo", "echo", limit=4)
+    assert leaderboard("--add", "far", "--html", "--replies", "far", "echo") == 0
+    assert stored()[0].command == "harness score far.jsonl --dataset talks"
+    page = Path("leaderboard.html").read_text(encoding="utf-8")
+    assert Page(page).tags.count("script") == 3
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
+    shown = json.loads(re.search(r'application/json">(.*?)</script>', page, re.S)[1])
+    assert (shown["systems"], len(shown["examples"])) == (["far", "echo"], 4)
+    last, texts = shown["examples"][-1], shown["texts"]
+    assert [texts[at] for at in last["history"]] == examples[3]["history"]
+    assert [texts[at] for at in shown["facts"][last["facts"]]] == examples[3]["facts"]
+    assert [texts[at] for at in last["replies"]] == [said, examples[3]["history"][-1]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "holds no results"),
+        ("--check", "holds no results"),
+        ("--add r nowhere", "not a run folder"),
+        ("--add r r", "among the runs to add"),
+        ("--add r --sort nits4", "no result has the metric 'nits4'"),
+        ("--add r --check", "--check writes nothing"),
+        ("--add r --dir r/result.json", "is a file"),
+        ("--add r --html r", "runs go after --replies"),
+        ("--add r --html --replies r valid", "did not answer the same examples"),
+        ("--replies r", "--replies goes with --html"),
+        ("--no-clean", "go with --add"),
+    ],
+)
+def test_a_mistake_is_one_message_and_leaves_nothing(flags, message, capsys):
+    run("echo", "r")
+    run("echo", "valid", split="valid")
+    assert leaderboard(*flags.split()) == 2
+    assert message in capsys.readouterr().err
+    assert not Path("leaderboard").exists()
