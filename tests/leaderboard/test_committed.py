@@ -1,0 +1,74 @@
+"""The project's own leaderboard/."""
+
+import csv
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from harness.cli import main
+from harness.leaderboard import ratings
+from harness.leaderboard.folder import Leaderboard, Pages
+
+FOLDER = Path(__file__).resolve().parents[2] / "leaderboard"
+
+
+@pytest.fixture(scope="module")
+def board():
+    return Leaderboard(FOLDER)
+
+
+def test_the_pages_are_current_and_the_scores_sound():
+    assert main(["leaderboard", "--check", "--dir", str(FOLDER)]) == 0
+
+
+def test_every_result_is_a_whole_run_on_real_data_and_in_its_table(board):
+    for file, entry in board.entries.items():
+        assert not entry.synthetic, file
+        assert file.name == entry.filename
+    assert [reason for table in Pages(board).standings for _, reason in table.kept_out] == []
+
+
+def test_the_trivial_rows_are_the_official_scorers(board, shared):
+    golden = json.loads((shared / "golden/cmu-dog-test-2k.json").read_text())
+    rows = {entry.name: entry for entry in board.entries.values() if entry.split == "test-2k"}
+    for name in ("constant", "echo"):
+        for metric in ("nist4", "bleu4", "meteor", "div2", "f1"):
+            expected = golden[name][metric]
+            assert rows[name].scores[metric]["value"] == pytest.approx(expected, abs=5e-5)
+
+
+def test_the_rated_rows_and_correlations_are_those_of_the_archive(board, shared, monkeypatch):
+    monkeypatch.setenv("HARNESS_DATA", str(shared / "data"))
+    entries, summary = ratings.rescore_archive()
+    assert len(entries) == 10
+    for entry in entries:
+        stored = board.entries[board.results / entry.filename]
+        assert stored.counts.values() == pytest.approx(entry.counts.values())
+    kept = json.loads(board.correlations.read_text())["correlations"]
+    for systems, metrics in summary["correlations"].items():
+        for metric, levels in metrics.items():
+            for level, found in levels.items():
+                if found:
+                    assert kept[systems][metric][level]["pearson"] == pytest.approx(
+                        found["pearson"]
+                    )
+
+
+def test_every_published_figure_is_there_with_its_source(board, shared):
+    stored, ours = json.loads(board.published.read_text()), {}
+    for table in stored["tables"]:
+        for name, figures in table["rows"].items():
+            for metric, figure in zip(table["metrics"], figures, strict=True):
+                numbers = figure if isinstance(figure, list) else [figure]
+                for suffix, number in zip(("", "_ci95_low", "_ci95_high"), numbers, strict=False):
+                    source = stored["sources"][table["source"]]
+                    ours[table["dataset"], table["split"], name, metric + suffix, number] = source
+    with (shared / "data/published-results.csv").open(encoding="utf-8") as file:
+        theirs = list(csv.DictReader(file))
+    assert sum(key[-1] is not None for key in ours) == len(theirs)
+    for row in theirs:
+        data = [row[key].replace("_", "-") for key in ("dataset", "split")]
+        name = re.sub(r" \(thesis\)$", "", row["system"])
+        assert row["source"].startswith(ours[*data, name, row["metric"], float(row["value"])])
