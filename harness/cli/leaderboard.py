@@ -53,8 +53,6 @@ def main(args: argparse.Namespace) -> int:
         _add(board, args)
     pages = Pages(board, args.sort)
     pages.write()
-    for fault in board.false_figures():
-        log.warning("%s. The pages show what the counts give.", one_line(fault))
     for entry, reason in (each for table in pages.standings for each in table.kept_out):
         log.warning("%s", one_line(f"Kept out of the table: {entry.name}: {reason}."))
     log.info("The pages are in %s", board.path / "README.md")

@@ -25,7 +25,7 @@ _COPIED = (
 )
 # `fit` may return anything, so of its texts only these are kept.
 _TRAINING_TEXTS = ("device", "device_type", "precision", "dataset", "data_hash", "valid_hash")
-_PATH_START = re.compile(r"(~\w*|\.{0,2})/|([A-Za-z]:|\.{1,2})[\\/]|\\\\")
+_PATH_START = re.compile(r"(~\w*|\.{1,2}|/[^\s/]+)/|([A-Za-z]:|\.{1,2})[\\/]|\\\\")
 _FOLDERS_IN_TEXT = re.compile(
     r"(?<![\w/.<])(file://)?((~|\.{0,2})(/[\w.@+~-]+)+/|[A-Za-z]:(\\[\w.@+~-]+)+\\)"
 )

@@ -4,7 +4,8 @@ from statistics import fmean
 
 from harness.evaluation.report import figure
 from harness.leaderboard.document import Cell, Column
-from harness.leaderboard.ranking import Row, Standings, is_significant, settled
+from harness.leaderboard.ranking import Row, Standings, is_significant
+from harness.leaderboard.rounding import compact, settled
 
 TRAILS, FEW_MATCHES, SIGNIFICANT = "▽", "†", "*"
 
@@ -19,14 +20,7 @@ def estimate(
 
 
 def quantity(value: float | None) -> Cell:
-    """Three significant digits: 0.25, 812, 3.4k, 124M."""
-    if value is None:
-        return Cell()
-    rounded = float(f"{value:.3g}")
-    size, suffix = next(
-        ((size, s) for size, s in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if rounded >= size), (1, "")
-    )
-    return Cell(f"{rounded / size:g}{suffix}", number=value)
+    return Cell() if value is None else Cell(compact(value), number=value)
 
 
 def systems(rows: list[Row]) -> Column:
@@ -74,8 +68,8 @@ def budget(row: Row) -> Cell:
     units = training.get("processes", 1) * (1 if on_gpu else training.get("threads", 1))
     detail = [f"{units} {'GPU' if on_gpu else 'thread'}{'s' * (units > 1)}"]
     if steps:
-        detail.insert(0, f"{quantity(steps).text} steps")
-    return Cell(time, ", ".join(detail), seconds)
+        detail.insert(0, f"{compact(steps)} steps")
+    return Cell(time, "\n".join(detail), seconds)
 
 
 def _mean_of(row: Row, key: str) -> float | None:

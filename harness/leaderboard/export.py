@@ -8,7 +8,8 @@ from typing import Any
 from harness import tables
 from harness.evaluation.report import csv_table, with_notes
 from harness.leaderboard import sections
-from harness.leaderboard.ranking import Row, Standings, settled
+from harness.leaderboard.ranking import Row, Standings
+from harness.leaderboard.rounding import settled
 
 TSV_START = "dataset\tsplit\tname\t"
 
@@ -54,7 +55,9 @@ def summary(standings: Sequence[Standings], style: str) -> str:
         shown = sections.headline(table)
         rows = [
             [
-                cell.text if style == "plain" else f"{cell.text} {cell.detail}".strip()
+                cell.text
+                if style == "plain"
+                else tables.one_line(f"{cell.text} {cell.detail}").strip()
                 for cell in row
             ]
             for row in shown.rows

@@ -6,12 +6,14 @@ shows together with the picture. A plot is current if its seal is right, whoever
 
 import io
 import json
+import math
 import textwrap
 import warnings
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 from harness.leaderboard.entry import digest
+from harness.leaderboard.rounding import compact
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -112,9 +114,9 @@ def _draw_throughput(figure: "Figure", panels: list[Panel], quality: str) -> Non
         if panel.best_probe is not None:
             axes.axhline(panel.best_probe, color=_STYLES["probe"][0], linestyle="--", linewidth=0.8)
         axes.set(title=panel.title, xscale="log", xlabel="replies per second", ylabel=quality)
-        speeds = [point.speed for point in panel.points if point]
-        axes.set_xlim(min(speeds) / 4, max(speeds) * 4)  # always wide enough for a labelled tick
-        axes.xaxis.set_major_formatter("{x:,.12g}")
+        powers = [math.log10(point.speed) for point in panel.points if point]
+        axes.set_xlim(10.0 ** math.floor(min(powers) - 0.1), 10.0 ** math.ceil(max(powers) + 0.1))
+        axes.xaxis.set_major_formatter(lambda value, _: compact(value))
         axes.tick_params(which="minor", labelbottom=False)
         axes.margins(y=0.12)
         axes.grid(alpha=0.25)

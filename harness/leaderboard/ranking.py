@@ -7,6 +7,7 @@ from functools import cached_property
 
 from harness.evaluation.report import SIGNIFICANCE
 from harness.leaderboard.entry import Entry
+from harness.leaderboard.rounding import settled
 from harness.leaderboard.seeds import Seeds
 from harness.metrics import BUILTIN
 from harness.metrics.signature import base_signature
@@ -145,11 +146,6 @@ def rank(entries: Iterable[Entry], metric: str) -> list[Standings]:
 
 def is_significant(difference: Difference) -> bool:
     return difference.p is not None and difference.p < SIGNIFICANCE
-
-
-def settled(value: float) -> float:
-    """Without the last bits, in which machines differ, so that all sort and print it alike."""
-    return float(f"{value:.10g}") if abs(value) > 1e-12 else 0.0
 
 
 def _most_usual(entries: Sequence[Entry]) -> Entry:

@@ -9,7 +9,8 @@ from harness.leaderboard import cells, throughput
 from harness.leaderboard.document import Block, Cell, Code, Column, Heading, Notes, Paragraph, Table
 from harness.leaderboard.entry import digest, slug
 from harness.leaderboard.plots import Panel, Plot, Point
-from harness.leaderboard.ranking import Row, Standings, settled
+from harness.leaderboard.ranking import Row, Standings
+from harness.leaderboard.rounding import settled
 from harness.metrics.scores import FEW_MATCHES
 from harness.metrics.signature import base_signature
 from harness.tables import one_line
@@ -77,8 +78,10 @@ def legend(table: Standings) -> Iterator[str]:
     if any(table.ranks.values()):
         yield (
             f"Rank: 1 plus the number of rows that are significantly better on {table.metric} "
-            f"(paired test, p < {SIGNIFICANCE}). Brackets: 95% intervals."
+            f"(paired test, p < {SIGNIFICANCE})."
         )
+    if table.model.counts.conversations > 1:
+        yield "Brackets: 95% intervals, by resampling conversations."
     if any(len(row.entries) > 1 for row in rows):
         yield "A row of several seeds gives their mean, and after ± their standard deviation."
     if any(row.first.probe for row in rows):

@@ -71,7 +71,14 @@ class Seeds:
         a, b = self._resampled(metric), other._resampled(metric)
         if a is None or b is None:
             return Difference(ours - theirs)
-        swaps = [_swapped_gap(*pair, metric) for pair in product(self._runs, other._runs)]
+        if ours == theirs:  # every draw is as far from 0, so none need be made
+            return Difference(0.0, *self._interval(a - b), 1.0)
+        formula = self._runs[0].counts.recipes[metric].formula
+        sides = ([run.split(metric) for run in side._runs] for side in (self, other))
+        swaps = [
+            evaluate(formula, a_kept + b_moved) - evaluate(formula, b_kept + a_moved)
+            for (a_kept, a_moved), (b_kept, b_moved) in product(*sides)
+        ]
         slack = _TIE * max(abs(ours), abs(theirs))
         smaller = abs(np.mean(swaps, axis=0)) < abs(ours - theirs) - slack
         p = (1 + int((~smaller).sum())) / (1 + len(smaller))
@@ -86,9 +93,3 @@ class Seeds:
         if resampled is None:
             return None, None
         return percentile_interval(resampled, self._conversations)
-
-
-def _swapped_gap(a: _Draws, b: _Draws, metric: str) -> Array:
-    formula = a.counts.recipes[metric].formula
-    (a_kept, a_moved), (b_kept, b_moved) = a.split(metric), b.split(metric)
-    return np.asarray(evaluate(formula, a_kept + b_moved) - evaluate(formula, b_kept + a_moved))

@@ -96,6 +96,7 @@ def test_a_result_holds_no_text_and_no_path(tmp_path, data):
         ("C:\\Users\\ada\\bart", "bart"),
         ("refs:1 + tokenizer:/home/ada/bart", "refs:1 + tokenizer:bart"),
         ('{"adapter": "/home/ada/lora"}', '{"adapter": "lora"}'),
+        ("/no_think Say yes/no", "/no_think Say yes/no"),
         ("google/flan-t5-base", "google/flan-t5-base"),
         ("http://localhost:8000/v1/chat", "http://localhost:8000/v1/chat"),
         ("yes/no/maybe </s>", "yes/no/maybe </s>"),
@@ -215,3 +216,14 @@ def test_a_mistake_is_one_message_and_leaves_nothing(flags, message, capsys):
     assert leaderboard(*flags.split()) == 2
     assert message in capsys.readouterr().err
     assert not Path("leaderboard").exists()
+
+
+def test_a_command_names_only_the_options_that_were_chosen():
+    options = {"width": 16, "steps": 2, "beams": 1}
+    run("transformer", "first", preset="tiny", options=options, split="valid", score=False)
+    harness.run(from_run="first", split="test", options={"beams": 2}, out="r", score=False)
+    assert leaderboard("--add", "r") == 0
+    (entry,) = stored()
+    assert set(re.findall(r"--set (\S+)", entry.command)) == {"width=16", "steps=2", "beams=2"}
+    assert "--system transformer --dataset talks --split test --preset tiny" in entry.command
+    assert (entry.training["steps"], "ppl" in entry.scores) == (2, True)

@@ -134,7 +134,7 @@ def test_size_and_budget_are_shown():
     page = Page.of_markdown(text_of(entry("a", parameters=124_439_808, training=training)))
     assert page.column("Params") + page.column("Training") == [
         "124M",
-        "59 min\n12k steps, 2 threads",
+        "59 min\n12k steps\n2 threads",
     ]
 
 
