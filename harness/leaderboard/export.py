@@ -20,7 +20,8 @@ def records(standings: Sequence[Standings]) -> list[dict[str, Any]]:
         _record(table, row, metric)
         for table in standings
         for row in table.rows
-        for metric in row.seeds.scores
+        for metric in table.metrics
+        if metric in row.seeds.scores
     ]
 
 
