@@ -11,10 +11,8 @@ import numpy as np
 from harness.metrics import Counts, Score, Scores
 from harness.metrics.arrays import Array
 from harness.metrics.formulas import evaluate
-from harness.stats import Difference
+from harness.stats import Difference, p_value
 from harness.stats.resampling import bootstrap_sums, percentile_interval, random_half_sums
-
-_TIE = 1e-11  # relative to the scores: sums in another order round differently
 
 
 @dataclass(frozen=True)
@@ -79,9 +77,7 @@ class Seeds:
             evaluate(formula, a_kept + b_moved) - evaluate(formula, b_kept + a_moved)
             for (a_kept, a_moved), (b_kept, b_moved) in product(*sides)
         ]
-        slack = _TIE * max(abs(ours), abs(theirs))
-        smaller = abs(np.mean(swaps, axis=0)) < abs(ours - theirs) - slack
-        p = (1 + int((~smaller).sum())) / (1 + len(smaller))
+        p = p_value(ours, theirs, np.mean(swaps, axis=0))
         return Difference(ours - theirs, *self._interval(a - b), p)
 
     def _resampled(self, metric: str) -> Array | None:

@@ -1,5 +1,5 @@
 """Intervals, paired tests and correlations. All resample whole conversations, with a fixed seed."""
 
-from harness.stats.paired import Difference, holm, paired
+from harness.stats.paired import Difference, holm, p_value, paired
 
-__all__ = ["Difference", "holm", "paired"]
+__all__ = ["Difference", "holm", "p_value", "paired"]

@@ -48,13 +48,16 @@ def paired(a: Counts, b: Counts, metrics: Iterable[str] | None = None) -> dict[s
     swapped = np.stack([ours.sum(axis=1)[:, None] + moved, theirs.sum(axis=1)[:, None] - moved])
     for name in tested:
         rows, formula = list(map(columns.index, pairs[name])), a.recipes[name].formula
-        observed = differences[name].value
-        slack = _TIE * max(abs(values_a[name]), abs(values_b[name]))
-        smaller = abs(_gap(formula, swapped[:, rows])) < abs(observed) - slack
-        p = (1 + int((~smaller).sum())) / (1 + len(smaller))
+        p = p_value(values_a[name], values_b[name], _gap(formula, swapped[:, rows]))
         low, high = percentile_interval(_gap(formula, resampled[:, rows]), a.conversations)
-        differences[name] = Difference(observed, low, high, p)
+        differences[name] = Difference(differences[name].value, low, high, p)
     return differences
+
+
+def p_value(a: float, b: float, permuted: Array) -> float:
+    """How often the permuted differences are as far from 0 as a minus b. Ties count."""
+    smaller = abs(permuted) < abs(a - b) - _TIE * max(abs(a), abs(b))
+    return (1 + int((~smaller).sum())) / (1 + len(smaller))
 
 
 def _alike(a: Counts, b: Counts, name: str) -> bool:
