@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("submitted", help="a .txt file, a folder of them, or `all` for those in the teams file")
+    add("submitted", help="a file, a folder of .txt files, or `all` for those in the teams file")
     add("-c", "--clean", action="store_true", help="clean the texts, as the official results do")
     add("-n", "--n_lines", type=int, default=-1, help="score only the first N keys (default: all)")
     add("-r", "--n_refs", type=int, default=dstc7_files.N_REFS, help="slots (default: %(default)s)")
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-g", "--refs", type=Path, default="dstc/test.refs", help="default: %(default)s")
     add("-k", "--keys", type=Path, help=f"default: {_OFFICIAL_KEYS}, or else the official list")
     add("-i", "--teams", type=Path, default="dstc/teams.txt", help="default: %(default)s")
-    add("-o", "--report", type=Path, help="where to write the report on a folder or on `all`")
+    add("-o", "--report", type=Path, help="where to write the report (default: in the folder)")
     add("--allow-missing", action="store_true", help="leave out keys that a submission lacks")
     add("--json", action="store_true", help="print JSON and nothing else")
 
@@ -44,13 +44,13 @@ def main(args: argparse.Namespace) -> None:
         dstc.submissions_of_teams(args.teams) if of_teams else dstc.submissions_in(args.submitted)
     )
     protocol = _protocol(args)
-    report = None
-    if not args.submitted.endswith(".txt"):
+    single, report = names == [args.submitted], args.report
+    if not (single or report):
         folder = Path(dstc.TEAMS_FOLDER if of_teams else args.submitted)
-        report = args.report or folder / f"report_ref{args.n_refs}{'_cleaned' * args.clean}.tsv"
-        inputs = [protocol.refs, protocol.keys, args.teams, *map(Path, names)]
-        if report.resolve() in map(Path.resolve, inputs):
-            raise HarnessError(f"the report would overwrite {report}, which is an input")
+        report = folder / f"report_ref{args.n_refs}{'_cleaned' * args.clean}.tsv"
+    inputs = [protocol.refs, protocol.keys, args.teams, *map(Path, names)]
+    if report and report.resolve() in map(Path.resolve, inputs):
+        raise HarnessError(f"the report would overwrite {report}, which is an input")
 
     rows = []
     for row in dstc.score_submissions(names, protocol):
@@ -59,7 +59,7 @@ def main(args: argparse.Namespace) -> None:
             print(f"evaluating {row.fname}")
     if args.json:
         print(json.dumps(list(map(_as_json, rows)), indent=2))
-    elif not report:
+    elif single:
         print(dstc.printout(rows[0]))
     log.info("Signature: %s", rows[0].signature)
     if report:

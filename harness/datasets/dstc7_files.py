@@ -1,13 +1,18 @@
 """DSTC7's key, submission and reference files, and its rule for choosing references."""
 
+import logging
+from collections import Counter
 from collections.abc import Collection, Container, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from harness.datasets.download import Download, fetch
+from harness.datasets.dstc7_corpus import CONVOS, UNDISCLOSED
 from harness.errors import HarnessError
 from harness.files import iter_lines
 from harness.paths import data_dir
+
+log = logging.getLogger(__name__)
 
 N_REFS = 6
 HUMAN_CELL = 1  # the reference that the organisers held out as the "Human" system's reply
@@ -72,12 +77,38 @@ def read_keys(path: Path) -> set[str]:
 
 def read_submission(path: Path, keys: Container[str] | None = None) -> dict[str, str]:
     """The reply to each wanted key, which is the last column of the key's last line."""
-    replies = {}
-    for key, (number, cells) in _last_lines(path, keys).items():
+    lines = _last_lines(path, keys)
+    for number, cells in lines.values():
         if not cells:
             raise HarnessError(f"{path}, line {number}: expected a key, a tab and a reply")
-        replies[key] = cells[-1]
-    return replies
+        if cells[-1].strip() == UNDISCLOSED:
+            raise HarnessError(f"{path}, line {number}: no reply has replaced {UNDISCLOSED}")
+    _check_columns(path, lines.values())
+    return {key: cells[-1] for key, (_, cells) in lines.items()}
+
+
+def _check_columns(path: Path, lines: Collection[tuple[int, list[str]]]) -> None:
+    """A lost or a stray tab makes something else the last column, to be scored as the reply."""
+    widths = {number: 1 + len(cells) for number, cells in lines}
+    official = len(CONVOS)
+    for usual, _ in Counter(widths.values()).most_common(1):
+        if usual not in (2, official) and not any(cells[-1] for _, cells in lines):
+            raise HarnessError(
+                f"{path}: the last of its {usual} columns, which is the reply, is empty on every "
+                "line. Remove the tab at the end of the lines."
+            )
+        short = [number for number, width in widths.items() if width == official - 1]
+        if short and official in widths.values():
+            raise HarnessError(
+                f"{path}, line {min(short)}: {official - 1} columns where other lines have "
+                f"{official}, so its context would be scored. An empty reply needs its tab too."
+            )
+        if odd := [number for number, width in widths.items() if width != usual]:
+            log.warning(
+                "%s: %d lines, such as line %d, do not have the usual %d columns. Only the last "
+                "column is scored, so a reply cannot hold a tab.",
+                *(path, len(odd), min(odd), usual),
+            )
 
 
 def read_references(path: Path, keys: Container[str] | None = None) -> dict[str, ReferenceLine]:
@@ -110,10 +141,18 @@ def require_references(path: Path, keys: Collection[str], found: Container[str])
 
 
 def _last_lines(path: Path, keys: Container[str] | None) -> dict[str, tuple[int, list[str]]]:
-    lines = {}
+    lines, strays = {}, []
     for number, line in iter_lines(path):
         first, tab, rest = line.partition("\t")
         key = first.strip()
         if key and (keys is None or key in keys):
             lines[key] = number, rest.split("\t") if tab else []
+        elif key and not tab:
+            strays.append(number)
+    if strays and lines:
+        log.warning(
+            "%s: ignoring %d lines that have no key and tab, such as line %d. A text cannot hold "
+            "a line break.",
+            *(path, len(strays), strays[0]),
+        )
     return lines

@@ -107,11 +107,11 @@ def _as_official(values: dict[str, float]) -> dict[str, float]:
 
 
 def submissions_in(name: str) -> list[str]:
-    """A .txt file itself, or those directly inside a folder, sorted by name."""
-    if name.endswith(".txt"):
-        return [name]
+    """A file itself, or the .txt files directly inside a folder, sorted by name."""
+    if not Path(name).exists():
+        raise HarnessError(f"{name} is neither a folder nor a file")
     if not Path(name).is_dir():
-        raise HarnessError(f"{name} is neither a folder nor a submission whose name ends in .txt")
+        return [name]
     files = sorted(path.name for path in Path(name).glob("*.txt") if path.is_file())
     if not files:
         raise HarnessError(f"{name} holds no .txt file")

@@ -99,3 +99,31 @@ def test_what_breaks_the_official_script_is_scored(cli, write, reply, reference,
 )
 def test_mistakes_get_a_message(cli, flags, message):
     assert message in cli(f"dstc {flags}", refused=True)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ([REPLIES[0], "k2\tx\t0\t0\t1\tdogs bark"], "line 2: 6 columns where other lines have 7"),
+        ([REPLIES[0] + "\t", "k2\tx\t0\t0\t1\tcontext\tdogs\t"], "empty on every line"),
+        (["k1\tthe cat\t", "k2\tdogs\t"], "empty on every line"),
+        ([REPLIES[0], "k2\t__UNDISCLOSED__"], "line 2: no reply has replaced __UNDISCLOSED__"),
+    ],
+)
+def test_a_last_column_that_is_no_reply_is_refused(cli, write, lines, message):
+    write("a.txt", lines)
+    assert message in cli("dstc a.txt", refused=True)
+
+
+def test_a_reply_that_a_tab_or_a_line_break_cuts_is_pointed_out(cli, write, caplog):
+    write("a.txt", ["k1\tthe cat", "sat down", "k2\tdogs\tbark"])
+    assert numbers_in(cli("dstc a.txt"))["avg_len"] == 1.5  # as the official script has it
+    assert "no key and tab, such as line 2" in caplog.text
+    assert "such as line 3, do not have the usual 2 columns" in caplog.text
+
+
+def test_a_single_file_may_have_any_name_and_a_report(cli, write):
+    write("a.TSV", REPLIES)
+    assert numbers_in(cli("dstc a.TSV -o report.tsv")) == numbers_in(cli("dstc a.txt"))
+    assert Path("report.tsv").read_text().splitlines()[1].startswith("a.TSV\t2\t")
+    assert "overwrite" in cli("dstc a.txt -o a.txt", refused=True)
