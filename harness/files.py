@@ -46,9 +46,13 @@ def read_json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object of a JSON Lines file with its line number. Blank lines are skipped."""
     for number, line in iter_lines(path):
         if line.strip():
-            record = _parse_json(line, path, number)
+            is_indented = line.strip() in ("[", "{")
+            record = None if is_indented else _parse_json(line, path, number)
             if not isinstance(record, dict):
-                raise HarnessError(f"{path}, line {number}: expected one JSON object per line")
+                raise HarnessError(
+                    f"{path}, line {number}: expected one JSON object per line (JSON Lines), "
+                    "with no list around them"
+                )
             if _SURROGATE_ESCAPE.search(line) and not _is_unicode(
                 json.dumps(record, ensure_ascii=False)
             ):

@@ -1,7 +1,8 @@
 """Checked examples from what users and plugins give: loose types and optional fields."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from harness.errors import HarnessError
@@ -28,6 +29,7 @@ def to_examples(
             f'{source}, {unit} {unanswered[0]}: "response" is empty and there are no "references"'
         )
     if reader.inferred_groups:
+        examples = reader.with_later_beginnings(examples)
         found = len({example.group for example in examples})
         log.info("%s: found %d conversations in %d examples", source, found, len(examples))
     return examples
@@ -42,6 +44,8 @@ class _Reader:
         self.inferred_groups = False
         # The latest line, and its group, for the hash of each history with its response.
         self._dialogues: dict[int, tuple[int, str]] = {}
+        # The history that opened each inferred group.
+        self._openers: dict[str, Sequence[str]] = {}
         # Lines repeat turns and facts many times over; one copy of each is kept.
         self._copies: dict[Any, Any] = {}
 
@@ -71,18 +75,46 @@ class _Reader:
 
     def _group(self, record: dict[str, Any], number: int, turns: tuple[str, ...]) -> str:
         """The line's own group, or that of the nearest earlier line which it continues."""
-        nearest = (0, f"conversation of {record['id']}")
-        prefix = 0
-        for turn in turns:
-            nearest = max(nearest, self._dialogues.get(prefix, nearest))
-            prefix = hash((prefix, turn.strip()))
-        if record.get("group") in (None, ""):
-            self.inferred_groups = True
-            group = nearest[1]
-        else:
+        *prefixes, whole = _prefix_hashes(turns)
+        if record.get("group") not in (None, ""):
             group = _name(record, "group")
-        self._dialogues[prefix] = (number, group)
+        else:
+            self.inferred_groups = True
+            if not (group := self._continued(prefixes)):
+                group = f"conversation of {record['id']}"
+                self._openers[group] = turns[:-1]
+        self._dialogues[whole] = (number, group)
         return group
+
+    def _continued(self, prefixes: Iterable[int]) -> str:
+        """The group of the latest line so far whose history and response are one of these."""
+        return max((self._dialogues.get(prefix, (0, "")) for prefix in prefixes), default=(0, ""))[
+            1
+        ]
+
+    def with_later_beginnings(self, examples: list[Example]) -> list[Example]:
+        """In a shuffled file, a line that continues no earlier one may continue a later one."""
+        parents = {
+            group: self._continued(_prefix_hashes(history))
+            for group, history in self._openers.items()
+        }
+
+        def joined(example: Example) -> Example:
+            group, passed = example.group, set()
+            while parents.get(group) and group not in passed:
+                passed.add(group)
+                group = parents[group]
+            return replace(example, group=group) if passed else example
+
+        return list(map(joined, examples))
+
+
+def _prefix_hashes(turns: Iterable[str]) -> Iterator[int]:
+    """A hash of the first turn, one of the first two, and so on."""
+    prefix = 0
+    for turn in turns:
+        prefix = hash((prefix, turn.strip()))
+        yield prefix
 
 
 def _require_fields(record: dict[str, Any]) -> None:

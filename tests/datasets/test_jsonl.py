@@ -83,10 +83,16 @@ def test_a_line_joins_the_nearest_earlier_line_that_it_continues(read, caplog):
 def test_conversations_agree_with_a_plain_search(read):
     draw = random.Random(0)
     dialogues = [draw.choices("abc", k=draw.randint(2, 5)) for _ in range(300)]
-    expected = []
-    for i, turns in enumerate(dialogues):
-        continued = [j for j in range(i) if turns[:-1][: len(dialogues[j])] == dialogues[j]]
-        expected.append(expected[continued[-1]] if continued else i)
+
+    def beginning(i):
+        continued = [
+            j for j, turns in enumerate(dialogues) if dialogues[i][:-1][: len(turns)] == turns
+        ]
+        candidates = [j for j in continued if j < i] or continued
+        return beginning(candidates[-1]) if candidates else i
+
+    beginnings = list(map(beginning, range(len(dialogues))))
+    expected = list(map(beginnings.index, beginnings))
     lines = [
         LINE | {"id": i, "history": d[:-1], "response": d[-1]} for i, d in enumerate(dialogues)
     ]
@@ -110,3 +116,23 @@ def test_a_folder_offers_the_splits_that_it_holds(tmp_path):
 def test_an_unknown_name_gets_a_suggestion():
     with pytest.raises(HarnessError, match="Did you mean 'cmu-dog'"):
         open_dataset("cmu_dog")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_shuffled_file_has_the_same_conversations(read, seed):
+    talks = [[f"talk {talk}, turn {turn}" for turn in range(8)] for talk in range(6)]
+    lines = [
+        {"id": f"{talk}:{end}", "history": turns[:end], "facts": [], "response": turns[end]}
+        for talk, turns in enumerate(talks)
+        for end in (1, 2, 3, 5, 7)
+    ]
+    random.Random(seed).shuffle(lines)
+    pairs = {(example.id.split(":")[0], example.group) for example in read(*lines)}
+    assert len(pairs) == len({group for _, group in pairs}) == len(talks)
+
+
+@pytest.mark.parametrize("document", [[LINE], LINE])
+def test_an_indented_json_file_is_told_from_json_lines(tmp_path, document):
+    (tmp_path / "test.jsonl").write_text(json.dumps(document, indent=2))
+    with pytest.raises(HarnessError, match="line 1: expected one JSON object per line"):
+        open_dataset(tmp_path).split("test")
