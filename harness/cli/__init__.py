@@ -41,10 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(command=module.main)
     args = parser.parse_args(argv or ["--help"])
 
-    for package in ("harness", "harness_plugins", "reference_models"):
-        notes = logging.getLogger(package)
-        notes.handlers = [logging.StreamHandler()]
-        notes.setLevel(logging.INFO)
+    _show_notes()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a reply may not fit the locale
     try:
@@ -57,3 +54,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     except HarnessError as error:
         print(f"harness: {error}", file=sys.stderr)
         return 2
+
+
+def _show_notes() -> None:
+    """On stderr, and each once: ten runs on one dataset would say the same of it ten times."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(said)
+        said.add(record.getMessage())
+        return len(said) > count
+
+    handler = logging.StreamHandler()
+    handler.addFilter(is_new)
+    for package in ("harness", "harness_plugins", "reference_models"):
+        notes = logging.getLogger(package)
+        notes.handlers = [handler]
+        notes.setLevel(logging.INFO)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from dataclasses import replace
 
 from harness.cli.collector import collect_seldom
 from harness.cli.score import add_inputs, request_from
@@ -24,7 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     collect_seldom()
     require_several(len(args.paths))
-    comparisons = compare_all(score_all(request_from(args)), args.all_pairs)
+    request = replace(request_from(args), common_ids=True)
+    comparisons = compare_all(score_all(request), args.all_pairs)
     if args.json:
         print(json.dumps([comparison.to_json() for comparison in comparisons], indent=2))
     else:

@@ -1,6 +1,7 @@
 """Replies and references that are matched by position: text files and Python lists."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -32,8 +33,16 @@ class AlignedFiles:
                     f"{', '.join(map(str, references))}, line {number}: no reference, since the "
                     "line is blank. Every example needs at least one."
                 )
-        labels = [label.strip() for label in self.read(groups)] if groups else None
-        self.examples = examples_from(rows, labels)
+        self.examples = examples_from(rows, self._labels(groups) if groups else None)
+
+    def _labels(self, path: Path) -> list[str]:
+        labels = [line.strip() for line in read_lines(path) if line.strip()]
+        if len(labels) != self._size:
+            raise HarnessError(
+                f"{path} has {len(labels):,} labels, but {self._first} has {self._size:,} lines. "
+                "Each example needs the label of its conversation."
+            )
+        return labels
 
     def read(self, path: Path) -> list[str]:
         """The lines of a file that must have one for each example."""
@@ -84,7 +93,7 @@ def examples_from(
 ) -> list[Example]:
     """Examples numbered from 1. A blank reference is padding, and is dropped."""
     rows = _lists_of_texts(references, "references")
-    labels = [""] * len(rows) if groups is None else list(map(str, as_list(groups, "groups")))
+    labels = [""] * len(rows) if groups is None else list(map(_label, as_list(groups, "groups")))
     facts = [()] * len(rows) if gold_facts is None else _lists_of_texts(gold_facts, "gold_facts")
     for what, given in (("groups", labels), ("lists of gold facts", facts)):
         if len(given) != len(rows):
@@ -93,6 +102,11 @@ def examples_from(
         Example(str(number), (), gold, row[0] if row else "", row, gold, label)
         for number, (row, label, gold) in enumerate(zip(rows, labels, facts, strict=True), 1)
     ]
+
+
+def _label(group: object) -> str:
+    """None and NaN, a data frame's gaps, name no conversation: their examples stand alone."""
+    return "" if group is None or (isinstance(group, float) and math.isnan(group)) else str(group)
 
 
 def _lists_of_texts(lists: Iterable[Iterable[str]], what: str) -> list[tuple[str, ...]]:

@@ -84,7 +84,8 @@ def _score_paths(
         dataset=None if dataset is None else str(dataset),
         split=split,
         allow_missing=allow_missing,
-        flags=settings,
+        common_ids=True,
+        flags={name: value for name, value in settings.items() if value is not None},
     )
     return score_all(request)
 

@@ -31,6 +31,7 @@ class Request:
     dataset: str | None = None
     split: str | None = None
     allow_missing: bool = False
+    common_ids: bool = False  # score keyed files on the ids that all of them have
     flags: Mapping[str, Any] = field(default_factory=dict)  # fields of `Settings`
     name: str | None = None
     out: Path | None = None
@@ -113,6 +114,8 @@ def _score_texts(paths: Sequence[Path], request: Request) -> Iterator[Scored]:
     systems = [files.read(path) for path in paths]
     scorer, digest = Scorer(files.examples, Settings(**request.flags)), data_hash(files.examples)
     for path, replies in zip(paths, systems, strict=True):
+        if any(map(path.samefile, request.references)):  # as `--refs *.txt` brings about
+            log.warning("%s is among the references too, so it is scored against itself.", path)
         with blaming(path):
             scores = scorer.score(replies)
         yield describe(request.name or path.stem, digest, scorer, scores)
@@ -135,9 +138,17 @@ def _score_keyed(paths: Sequence[Path], request: Request) -> Iterator[Scored]:
         chosen: list[Example] = [examples[key] for key in ids]
         return Scorer(chosen, settings), data_hash(chosen)
 
-    for path, replies in zip(paths, systems, strict=True):
-        ids = tuple(answered(examples, replies, path, request.allow_missing))
-        if ignored := len(replies) - len(ids):
+    ids_of = [
+        tuple(answered(examples, replies, path, request.allow_missing))
+        for path, replies in zip(paths, systems, strict=True)
+    ]
+    if request.common_ids:
+        common = tuple(key for key in examples if all(key in replies for replies in systems))
+        if not common:
+            raise HarnessError(f"no id has a reply in all of {', '.join(map(str, paths))}")
+        ids_of = [common] * len(paths)
+    for path, replies, ids in zip(paths, systems, ids_of, strict=True):
+        if ignored := len(replies.keys() - examples.keys()):
             log.warning("%s: ignoring %d ids that %s/%s lacks", path, ignored, dataset.name, split)
         scorer, digest = prepared(ids)
         with blaming(path):

@@ -35,18 +35,24 @@ class Settings:
 
     def __post_init__(self) -> None:
         names = self.metrics.split(",") if isinstance(self.metrics, str) else self.metrics
-        object.__setattr__(self, "metrics", tuple(n.strip() for n in names if n.strip()))
+        listed = list(names) if isinstance(names, Iterable) else [names]
+        if not all(isinstance(name, str) for name in listed):
+            raise HarnessError(f"metrics must be names, not {self.metrics!r:.60}")
+        for switch in ("clean", "straighten_quotes", "intervals"):
+            if (value := getattr(self, switch)) not in (True, False):  # "no" would count as true
+                raise HarnessError(f"{switch} must be True or False, not {value!r:.60}")
+        object.__setattr__(self, "metrics", tuple(n.strip() for n in listed if n.strip()))
         object.__setattr__(self, "vectors", str(self.vectors))
         if not self.metrics:
             raise HarnessError("no metric is named")
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Settings":
-        """From a caller's keywords, refusing unknown ones by name."""
+        """From a caller's keywords, refusing unknown ones by name. None stands for the default."""
         known = [each.name for each in fields(cls)]
         if unknown := values.keys() - known:
             raise HarnessError(f"unknown setting {min(unknown)!r}. There are {', '.join(known)}")
-        return cls(**values)
+        return cls(**{name: value for name, value in values.items() if value is not None})
 
 
 def _family(

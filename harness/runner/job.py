@@ -92,6 +92,8 @@ def prepare(request: Request, needs_weights: bool = True) -> Job:
     if source:
         _require_same_training(source.run, found, options)
     whole_split = dataset.split(str(request.split))
+    if found.spec == human.SPEC and not any(example.references for example in whole_split):
+        raise HarnessError(f"human has nothing to reply with: {dataset.why_no_references}")
     examples = select(whole_split, request.limit, found.spec == human.SPEC)
     return Job(request, found, options, dataset, whole_split, examples, source)
 

@@ -3,11 +3,22 @@
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from numbers import Integral
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from harness.errors import HarnessError
 from harness.registry.options import PRESETS, as_text
+
+# What a caller from Python may get wrong.
+_KINDS: dict[str, tuple[Any, str]] = {
+    **dict.fromkeys(["seed", "limit"], (Integral, "a whole number")),
+    **dict.fromkeys(["from_run", "out", "resume"], (str | PathLike, "a path")),
+    "dataset": (str | PathLike, "a name or a path"),
+    "name": (str, "a string"),
+    "options": (Mapping, "a dict"),
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,11 @@ class Request:
     resume: str | Path | None = None
 
     def __post_init__(self) -> None:
+        for flag, (kind, in_words) in _KINDS.items():
+            if (value := getattr(self, flag)) is not None and not isinstance(value, kind):
+                raise HarnessError(f"{flag} must be {in_words}, not {value!r:.60}")
+            if isinstance(value, Integral):  # NumPy's can neither seed `random` nor be stored
+                object.__setattr__(self, flag, int(value))
         if self.preset not in (None, *PRESETS):
             raise HarnessError(f"unknown preset {self.preset!r}; there are {', '.join(PRESETS)}")
         if self.limit is not None and self.limit < 1:

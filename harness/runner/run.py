@@ -38,6 +38,7 @@ def run(system: Any = None, dataset: str | Path | None = None, **flags: Any) -> 
     `name`, `out`, `resume`, `from_run`, `swap_facts` and `score`, and for the scoring `metrics`,
     `clean`, `intervals` and `vectors`.
     """
+    flags = {key: value for key, value in flags.items() if value is not None}
     settings = {key: flags.pop(key) for key in asdict(metrics.Settings()) if key in flags}
     if unknown := flags.keys() - asdict(Request()).keys():
         raise HarnessError(

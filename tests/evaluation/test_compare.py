@@ -51,3 +51,16 @@ def test_unlike_runs_are_not_compared(cli):
     assert "scored differently" in cli("compare whole raw", refused=True)
     assert harness.compare(["whole", "raw"], clean=False)[0]["f1"].p == 1
     assert "at least two" in cli("compare whole", refused=True)
+
+
+def test_files_that_lack_different_ids_are_compared_on_those_they_share(cli, write):
+    rows = [{"id": n, "history": [], "facts": [], "response": f"word{n}"} for n in range(5)]
+    write("data.jsonl", rows)
+    write("a.jsonl", rows[1:])
+    write("b.jsonl", [*rows[:2], {"id": 2, "response": "wrong"}])
+    write("c.jsonl", rows[:1])
+    flags = "--dataset data.jsonl --metrics f1 --allow-missing"
+    [pair] = cli(f"compare a.jsonl b.jsonl {flags} --json")
+    assert (pair["n"], pair["partial"], pair["differences"]["f1"]["value"]) == (2, True, -0.5)
+    assert [each["n"] for each in cli(f"score a.jsonl b.jsonl {flags} --json")] == [4, 3]
+    assert "no id has a reply in all" in cli(f"compare a.jsonl c.jsonl {flags}", refused=True)

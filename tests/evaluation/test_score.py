@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import harness
+from harness.cli import main
 
 REPLIES = ["the cat sat", "", "a café\u2028opens\tlate", ""]
 REFERENCES = ["the cat sat down", "no", "the café opens late", "yes"]
@@ -166,3 +167,46 @@ def test_python_takes_arrays_and_iterators_and_keeps_nothing_stale():
     assert harness.score(iter(["b", "c"]), references)["f1"].value == 0.5
     with pytest.raises(harness.HarnessError, match="unknown setting 'cleaning'"):
         harness.score(["a"], [["a"]], cleaning=False)
+
+
+def test_replies_that_are_among_the_references_are_pointed_out(cli, write, caplog):
+    write("mine.txt", ["one"])
+    write("theirs.txt", ["two"])
+    cli("score mine.txt --metrics f1 --refs theirs.txt")
+    assert not caplog.text
+    cli("score mine.txt --metrics f1 --refs theirs.txt ./mine.txt")
+    assert "mine.txt is among the references" in caplog.text
+
+
+def test_blank_lines_are_no_conversation_labels(cli, write):
+    write("mine.txt", ["one", "two", "three"])
+    command = "score mine.txt --metrics f1 --refs mine.txt --groups groups.txt --json"
+    write("groups.txt", "a\na \n \nb\n\n")
+    assert cli(command)[0]["conversations"] == 2
+    write("groups.txt", "a\n\nb\n")
+    assert "has 2 labels, but mine.txt has 3 lines" in cli(command, refused=True)
+
+
+@pytest.mark.parametrize("gap", [None, float("nan")])
+def test_examples_without_a_label_are_not_one_conversation(gap):
+    scores = harness.score(["x"] * 4, [["x"]] * 4, groups=[gap, 0, 0, gap], metrics="f1")
+    assert scores.counts.conversations == 3
+
+
+@pytest.mark.parametrize("setting", [{"clean": "false"}, {"metrics": 4}, {"metrics": [None]}])
+def test_a_setting_of_the_wrong_type_is_refused_by_name(setting):
+    with pytest.raises(harness.HarnessError, match=f"{next(iter(setting))} must be"):
+        harness.score(["x"], [["x"]], **setting)
+
+
+def test_none_stands_for_a_settings_default():
+    assert harness.score(["x"], [["x"]], metrics=None, clean=None) == harness.score(["x"], [["x"]])
+
+
+def test_a_note_is_given_once(write, capsys):
+    write("data.jsonl", [{"id": 1, "history": [], "facts": [], "response": "yes"}])
+    for name in "ab":
+        harness.run("echo", "data.jsonl", metrics="f1", out=name)
+    capsys.readouterr()
+    assert main(["score", "a", "b"]) == 0
+    assert capsys.readouterr().err.count("found 1 conversations") == 1

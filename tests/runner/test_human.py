@@ -35,3 +35,9 @@ def test_an_example_with_no_second_reference_is_left_out_and_the_run_is_partial(
 def test_a_dataset_with_one_reference_is_refused(data):
     with pytest.raises(HarnessError, match="only 0 of these 36 examples have a second one"):
         harness.run("human", data)
+
+
+def test_withheld_responses_are_named_as_the_cause():
+    rows = [{"id": 1, "history": ["Hi"], "facts": [], "response": None}]
+    with pytest.raises(HarnessError, match="does not give the responses"):
+        harness.run("human", write_rows(Path("test.jsonl"), rows))

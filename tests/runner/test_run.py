@@ -5,6 +5,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import harness
@@ -253,3 +254,15 @@ def test_two_models_of_one_system_have_two_names(run):
     result = run(Hub, options={"model": "someone/tiny"})
     assert result["name"] == "Hub:tiny"
     assert (result["speed"]["device"], result["speed"]["precision"]) == ("remote", "bf16")
+
+
+@pytest.mark.parametrize("keyword", [{"limit": "5"}, {"seed": 1.5}, {"dataset": [{"id": 1}]}])
+def test_a_keyword_of_the_wrong_type_is_refused_by_name(keyword):
+    with pytest.raises(HarnessError, match=f"{next(iter(keyword))} must be"):
+        harness.run("echo", **keyword)
+
+
+def test_numpy_integers_and_none_are_taken_as_meant():
+    result = harness.run("echo", seed=np.int64(3), limit=np.int64(2), options=None, metrics=None)
+    assert (result["seed"], result["n"], result["options"]) == (3, 2, {})
+    assert "nist4" in result["scores"]
