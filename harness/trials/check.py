@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from harness.errors import HarnessError
@@ -20,6 +21,7 @@ PROMPTS = 16
 TRAINING_EXAMPLES, VALID_EXAMPLES = 512, 32
 SECONDS_WORTH_RETRAINING = 30
 
+_HARNESS = Path(__file__).parents[1]
 _OWN_GENERATOR = (
     'Draw from a generator made for each prompt, such as random.Random(f"{context.seed} '
     '{prompt.id}"); the constructor gets `context` if it names it.'
@@ -72,7 +74,10 @@ def _attempt(name: str, method: Callable[[], str | None]) -> Finding:
 
 
 def _describe(error: Exception) -> str:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
+    """With the last line of the system's own file, rather than one of a library that it called."""
+    frames = traceback.extract_tb(error.__traceback__)
+    outside = [frame for frame in frames if not Path(frame.filename).is_relative_to(_HARNESS)]
+    frame = [each for each in frames if each.filename == (outside or frames)[0].filename][-1]
     return f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})."
 
 

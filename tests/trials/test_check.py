@@ -59,3 +59,14 @@ def test_the_printout_marks_failures(capsys):
     printed = capsys.readouterr().out
     assert printed.startswith("FAILED   replies: generate returned 15 items for 16 prompts")
     assert "skipped  batch: mend 'replies' first" in printed
+
+
+def test_a_crash_inside_a_library_is_traced_to_the_systems_own_line(tmp_path, capsys):
+    (tmp_path / "picks.py").write_text(
+        "import random\n"
+        "class Picks:\n"
+        "    def generate(self, prompts):\n"
+        "        return random.choice([])\n"
+    )
+    assert main(["check", f"{tmp_path / 'picks.py'}:Picks", "--json"]) == 1
+    assert "picks.py, line 4" in capsys.readouterr().out
