@@ -17,7 +17,7 @@ from pathlib import Path
 os.environ["HF_HUB_OFFLINE"] = "1"  # read when the hub's library is imported
 
 import torch
-from transformers import AutoModel, GPT2LMHeadModel
+from transformers import GPT2LMHeadModel
 
 from benchmarks import engines
 from harness import Context, HarnessError
@@ -49,7 +49,7 @@ def paper_options(spec, train, scratch):
         if not hasattr(options, name):
             continue
         try:
-            pretrained.load(AutoModel, getattr(options, name))
+            pretrained.base_model(getattr(options, name))
         except ModelError:
             folder = scratch / name
             if not folder.exists():
@@ -94,7 +94,7 @@ def measure(spec, train, prompts, args, scratch):
     options, replaced = paper_options(spec, train, scratch)
 
     def build(device):
-        context = Context(device=device, cache_dir=scratch / spec.name / device)
+        context = Context(device=device, cache_dir=Path(tempfile.mkdtemp(dir=scratch)))
         system = SYSTEMS.get(spec.name, ThesisSystem)(options, context)
         return system, system.prepare_untrained(train)
 
@@ -111,6 +111,8 @@ def measure(spec, train, prompts, args, scratch):
         for part in system.model.network.modules():
             if hasattr(part, "options"):
                 part.options = system.model.options
+        if vectors := getattr(system.model, "fact_vectors", None):
+            vectors.forget()  # so that every timed call encodes its facts
         return system.generate(batch)
 
     result["text_to_text"] = rates(from_text, prompts, args)
@@ -140,7 +142,7 @@ def main():
     prompts = [e.prompt() for e in evenly_spaced(dataset.split("valid"), args.prompts)]
     args.out.parent.mkdir(parents=True, exist_ok=True)
     wrong = []
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         for spec in (spec for spec in SPECS if spec.name in args.systems):
             report[spec.name] = result = measure(spec, train, prompts, args, Path(scratch))
             print(spec.name, json.dumps(result), flush=True)

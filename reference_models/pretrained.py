@@ -1,8 +1,13 @@
 """Loading from the Hugging Face hub or a folder."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from safetensors import SafetensorError
 
 from reference_models.errors import ModelError
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
 
 
 def load(loader: Any, name: str, **arguments: Any) -> Any:
@@ -13,8 +18,8 @@ def load(loader: Any, name: str, **arguments: Any) -> Any:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        return loader.from_pretrained(name, trust_remote_code=False, **arguments)
-    except (OSError, ValueError) as error:
+        loaded = loader.from_pretrained(name, trust_remote_code=False, **arguments)
+    except (OSError, ValueError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise ModelError(
             f"cannot load the model {name!r}: {cause}\n"
@@ -22,3 +27,29 @@ def load(loader: Any, name: str, **arguments: Any) -> Any:
         ) from error
     finally:
         logging.set_verbosity(verbosity)
+    # Without tokeniser files, transformers makes one that knows no word.
+    if hasattr(loaded, "all_special_ids") and len(loaded) <= len(set(loaded.all_special_ids)) + 1:
+        raise ModelError(f"{name} has no tokeniser: save it there with tokenizer.save_pretrained")
+    return loaded
+
+
+def base_model(name: str) -> Any:
+    """A model without its head, in fp32, with every weight that we use read from its files."""
+    from transformers import AutoModel
+
+    model, report = load(AutoModel, name, dtype="float32", output_loading_info=True)
+    # transformers fills what is missing with random numbers.
+    if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
+        raise ModelError(f"{name} is not a whole model: it has no weights for {min(missing)}")
+    return model
+
+
+def plain_tokenizer(name: str) -> tuple["Tokenizer", Any]:
+    """The tokeniser with no padding or cutting saved in it, and the wrapper that names its ids."""
+    from transformers import AutoTokenizer
+
+    wrapper = load(AutoTokenizer, name)
+    tokenizer = wrapper.backend_tokenizer
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer, wrapper

@@ -60,12 +60,9 @@ class Generator(nn.Module):
 
     @classmethod
     def pretrained(cls, options: GeneratorOptions) -> Self:
-        from transformers import AutoModel, AutoTokenizer
-
-        model = pretrained.load(AutoModel, options.generator, dtype=torch.float32)
-        gpt2 = Gpt2.from_transformers(model, markers=len(MARKERS))
-        tokenizer = pretrained.load(AutoTokenizer, options.generator)
-        return cls(gpt2, tokenizer.backend_tokenizer, tokenizer.eos_token_id, options)
+        gpt2 = Gpt2.from_transformers(pretrained.base_model(options.generator), len(MARKERS))
+        tokenizer, named = pretrained.plain_tokenizer(options.generator)
+        return cls(gpt2, tokenizer, named.eos_token_id, options)
 
     def save(self, folder: Path) -> None:
         description = {

@@ -1,6 +1,7 @@
 """KnowledGPT from text to text: its stages in order, generation, likelihoods and storage."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -57,9 +58,10 @@ class KnowledGpt(Model[KnowledGptOptions]):
                 plan_for(options.generator_steps, options.batch_size, options),
             )
         if options.reinforcement or options.curriculum:
+            plan = plan_for(options.joint_steps, options.joint_batch_size, options)
             yield (
                 Joint(self.selector, self.generator, label, self.similarity),
-                plan_for(options.joint_steps, options.joint_batch_size, options),
+                replace(plan, validate_first=True),
             )
 
     def choose(self, prompts: Sequence[Prompt]) -> list[list[str]]:

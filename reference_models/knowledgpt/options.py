@@ -25,7 +25,7 @@ class KnowledGptOptions(GeneratorOptions):
     joint_selector_scale: float = option(0.25, "the selector's joint rates, as a share", low=0)
     joint_generator_scale: float = option(1.0, "the generator's joint rate, as a share", low=0)
     curriculum_start: float = option(1.0, "p0, the first share of pseudo-labels", low=0, high=1)
-    curriculum_decay: float = option(1e-5, "lambda in p0 * exp(-lambda * step)", low=0)
+    curriculum_decay: float = option(1e-3, "lambda in p0 * exp(-lambda * step)", low=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,13 +1,14 @@
 """The knowledge selector: BERT encodes each pair of history and fact, and the pointer picks."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from reference_models import pretrained, storage
 from reference_models.batching import in_sorted_batches
@@ -19,6 +20,7 @@ from reference_models.knowledgpt.pointer import Pointer
 from reference_models.layers.bert import Bert, BertShape
 
 PAIRS_AT_ONCE = 64
+MOST_PAIRS_KEPT = 256  # above it, activations (40 MB a pair) are computed again for the gradient
 
 
 class Selector(nn.Module):
@@ -34,20 +36,14 @@ class Selector(nn.Module):
             )
         self.bert, self.tokenizer, self.frame, self.options = bert, tokenizer, frame, options
         self.pointer = Pointer(bert.shape.width, options.selector_width)
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
         tokenizer.encode_special_tokens = True  # "[SEP]" in a turn is just text
         self._pieces = lru_cache(1 << 16)(self._pieces_uncached)
 
     @classmethod
     def pretrained(cls, options: KnowledGptOptions) -> Self:
-        from transformers import AutoModel, AutoTokenizer
-
-        model = pretrained.load(AutoModel, options.encoder, dtype=torch.float32)
-        bert = Bert.from_transformers(model)
-        tokenizer = pretrained.load(AutoTokenizer, options.encoder)
-        frame = (tokenizer.cls_token_id, tokenizer.sep_token_id)
-        return cls(bert, tokenizer.backend_tokenizer, frame, options)
+        bert = Bert.from_transformers(pretrained.base_model(options.encoder))
+        tokenizer, named = pretrained.plain_tokenizer(options.encoder)
+        return cls(bert, tokenizer, (named.cls_token_id, named.sep_token_id), options)
 
     def save(self, folder: Path) -> None:
         description = {
@@ -80,8 +76,15 @@ class Selector(nn.Module):
     def encode(self, prompts: Sequence[Prompt]) -> list[Tensor]:
         """For each prompt, [facts, width]."""
         pairs = [self.pair(prompt.history, fact) for prompt in prompts for fact in prompt.facts]
+
+        def read(batch: list[tuple[list[int], int]], on_device: Tensor) -> Sequence[Tensor]:
+            return self.bert.forward(*zip(*batch, strict=True)).unbind()
+
+        if torch.is_grad_enabled() and len(pairs) > MOST_PAIRS_KEPT:
+            # It restores the dropout state of the devices that its tensor arguments are on.
+            read = partial(checkpoint, read, use_reentrant=False)
         vectors = in_sorted_batches(
-            lambda batch: self.bert(*zip(*batch, strict=True)).unbind(),
+            lambda batch: read(batch, self.pointer.stop),
             pairs,
             PAIRS_AT_ONCE,
             key=lambda pair: len(pair[0]),

@@ -1,6 +1,6 @@
 """The selector's warm-up, and the joint stage."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from reference_models.dialogue import Example
 from reference_models.gpt2.generator import Generator, Grounded
-from reference_models.knowledgpt.candidates import Candidates
+from reference_models.knowledgpt.candidates import Candidates, for_prompt
 from reference_models.knowledgpt.formulas import Similarity, curriculum_rate, reinforcement_loss
 from reference_models.knowledgpt.selector import Selector
 from reference_models.training import Loss, Objective, processes
@@ -80,8 +80,8 @@ class Joint(_PerExample):
 
     def validation_loss(self, batch: list[Example]) -> Loss:
         """Minus the reward of the replies that the model would really give."""
-        items = [self.label(example) for example in batch]
-        rewards = self._rewards(items, self.selector.choose(items))
+        chosen = self.selector.choose([for_prompt(example, self.options) for example in batch])
+        rewards = self._rewards(batch, chosen)
         return Loss(torch.tensor(-sum(rewards)), len(batch))
 
     def _reinforcement(self, items: list[Candidates], vectors: list[Tensor]) -> Tensor:
@@ -105,7 +105,7 @@ class Joint(_PerExample):
         ]
         return self.generator.losses(grounded).sum()
 
-    def _rewards(self, items: list[Candidates], chosen: list[list[str]]) -> list[float]:
+    def _rewards(self, items: Sequence[Example], chosen: list[list[str]]) -> list[float]:
         """How like the response is what GPT-2 says, without dropout, given these facts."""
         generator, was_training = self.generator, self.generator.training
         prompts = [Grounded(i.history, facts) for i, facts in zip(items, chosen, strict=True)]

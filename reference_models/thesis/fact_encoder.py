@@ -15,13 +15,6 @@ from reference_models.thesis.fact_choice import WHOLE_FACT, ChosenFact
 MAX_PIECES = 128  # [CLS] and [SEP] among them
 
 
-def load_tokenizer(name: str) -> Tokenizer:
-    from transformers import AutoTokenizer
-
-    tokenizer: Tokenizer = pretrained.load(AutoTokenizer, name).backend_tokenizer
-    return tokenizer
-
-
 class FactEncoder:
     """The weights are not loaded until a fact is encoded."""
 
@@ -33,10 +26,8 @@ class FactEncoder:
 
     @cached_property
     def bert(self) -> Any:
-        from transformers import AutoModel
-
         with torch.random.fork_rng(devices=[]):  # a cache miss must not change the dropout masks
-            return pretrained.load(AutoModel, self.name, dtype=torch.float32).to(self.device).eval()
+            return pretrained.base_model(self.name).to(self.device).eval()
 
     def words_seen(self, words: Sequence[str]) -> int:
         """How many words reach the encoder, if only with their first piece."""

@@ -11,9 +11,10 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
+from reference_models import pretrained
 from reference_models.errors import ModelError
 from reference_models.thesis.fact_choice import WHOLE_FACT, ChosenFact
-from reference_models.thesis.fact_encoder import FactEncoder, load_tokenizer
+from reference_models.thesis.fact_encoder import FactEncoder
 
 
 class FactVectors:
@@ -25,13 +26,17 @@ class FactVectors:
     def __init__(self, name: str, device: torch.device, path: Path) -> None:
         self._store, self._identity = _Store(path), _identity(name)
         if (tokenizer := self._store.read(self._identity)) is None:
-            tokenizer = load_tokenizer(name).to_str().encode()
+            tokenizer = pretrained.plain_tokenizer(name)[0].to_str().encode()
             self._store.write({self._identity: tokenizer})
         self.encoder = FactEncoder(name, Tokenizer.from_buffer(tokenizer), device)
 
     def width(self) -> int:
         """Of the vectors. With a cold cache this loads the encoder, and so finds a bad one."""
         return self.vectors([[ChosenFact("width", (WHOLE_FACT,))]])[0].shape[1]
+
+    def forget(self) -> None:
+        """Go on with an empty cache in memory, to time the encoder too. The file stays as it is."""
+        self._store = _Store(Path(":memory:"))
 
     def vectors(self, examples: Sequence[Sequence[ChosenFact]]) -> list[Tensor]:
         """For each example, [keywords of all its facts, width]."""

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -77,11 +78,11 @@ class Seq2Seq(_Recurrent):
         self.decoder = nn.GRU(*sizes, batch_first=True, dropout=self.between_layers)
 
     def _encode(self, words: PackedSequence, real: Tensor) -> RecurrentCache:
-        return RecurrentCache(self.encoder(words)[1].transpose(0, 1)[:, None])
+        return RecurrentCache(_in_fp32(self.encoder, words)[1].transpose(0, 1)[:, None])
 
     def _advance(self, words: Tensor, cache: RecurrentCache) -> Tensor:
         hidden = cache.states.flatten(0, 1).transpose(0, 1).contiguous()
-        states, hidden = self.decoder.forward(words.flatten(0, 1), hidden)
+        states, hidden = _in_fp32(self.decoder, words.flatten(0, 1), hidden)
         cache.states = hidden.transpose(0, 1).unflatten(0, words.shape[:2])
         return torch.unflatten(states, 0, words.shape[:2])
 
@@ -103,9 +104,9 @@ class Lstm(_Recurrent):
         self.combine = Projection(2 * width, width, bias=False)
 
     def _encode(self, words: PackedSequence, real: Tensor) -> RecurrentCache:
-        packed, (hidden, cell) = self.encoder(words)
-        memory = pad_packed_sequence(packed, batch_first=True)[0].float()
-        layers = torch.stack([hidden.float(), cell.float()], dim=1).flatten(0, 1)
+        packed, (hidden, cell) = _in_fp32(self.encoder, words)
+        memory = pad_packed_sequence(packed, batch_first=True)[0]
+        layers = torch.stack([hidden, cell], dim=1).flatten(0, 1)
         parts = torch.cat([torch.zeros_like(layers[:1]), layers])
         return RecurrentCache(parts.transpose(0, 1)[:, None], (memory, real))
 
@@ -134,3 +135,9 @@ def _project(layer: nn.Module, *parts: Tensor) -> Tensor:
     """Each [batch, beams, some width], side by side, to [batch, beams, out] in fp32."""
     joined = torch.cat(parts, dim=-1)
     return torch.unflatten(layer(joined.flatten(0, 1)).float(), 0, joined.shape[:2])
+
+
+def _in_fp32(layers: nn.RNNBase, *inputs: Any) -> Any:
+    """Under autocast, cuDNN may run recurrent layers in fp16, whose small gradients underflow."""
+    with torch.autocast(next(layers.parameters()).device.type, enabled=False):
+        return layers(*inputs)

@@ -51,6 +51,7 @@ class Plan:
     decay: Literal["none", "noam", "linear"] = "none"
     validate_every: int = 1000
     patience: int = 5  # validations without a gain before stopping
+    validate_first: bool = False  # so that the starting weights are kept if they stay the best
     adam_beta2: float = 0.999
     max_gradient_norm: float = 1.0
 

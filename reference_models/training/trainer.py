@@ -69,7 +69,8 @@ class _Trainer(Generic[Item]):
         while True:
             at_end = report.steps >= plan.steps
             is_due = at_end or report.steps % plan.validate_every == 0
-            if valid and is_due and report.validated_step < report.steps:
+            is_first = plan.validate_first and report.valid_loss is None
+            if valid and is_due and (is_first or report.validated_step < report.steps):
                 self.validate(valid)
             if at_end or report.validated_step - report.best_step >= (
                 plan.patience * plan.validate_every
@@ -133,7 +134,8 @@ class _Trainer(Generic[Item]):
                 self.best_weights = {name: w.to("cpu", copy=True) for name, w in weights.items()}
                 report.valid_loss, report.best_step = total / units, report.steps
             report.validated_step = report.steps
-        self.show_progress()
+        if report.steps:
+            self.show_progress()
 
     def finish(self) -> None:
         if self.best_weights is not None:
@@ -163,7 +165,10 @@ class _Trainer(Generic[Item]):
 
     def mixed_precision(self) -> torch.autocast:
         device = self.setting.device
-        return torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bf16(device))
+        # A cast that was cached while generating without gradients would get none afterwards.
+        return torch.autocast(
+            device.type, torch.bfloat16, enabled=has_fast_bf16(device), cache_enabled=False
+        )
 
     def show_progress(self) -> None:
         report = self.report

@@ -122,6 +122,19 @@ def test_resuming_ends_with_the_same_weights(
     assert same_weights(resumed, undisturbed)
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_mixed_precision_reaches_every_weight_matrix(name, make_model, examples, monkeypatch):
+    monkeypatch.setattr("reference_models.training.trainer.has_fast_bf16", lambda device: True)
+    only_joint = {"warmup": False, "joint_steps": 2} if name == "knowledgpt" else {}
+    before, model = make_model(name, **only_joint), make_model(name, **only_joint)
+    model.similarity = lambda text, response: len(text) / 100
+    before.initialise(examples)
+    model.fit(examples, [])
+    for old, new in zip(before.network.parameters(), model.network.parameters(), strict=True):
+        assert new.isfinite().all()
+        assert new.ndim < 2 or not torch.equal(old, new)
+
+
 def test_the_seed_changes_the_weights(make_model, examples):
     models = [make_model("transformer", Setting(CPU, seed)) for seed in (0, 1)]
     for model in models:

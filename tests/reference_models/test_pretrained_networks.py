@@ -1,8 +1,11 @@
 """Our GPT-2 and BERT against those of transformers, on the same weights."""
 
+import shutil
+
 import pytest
 import torch
-from transformers import AutoModel, AutoModelForCausalLM
+from safetensors.torch import load_file, save_file
+from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 from reference_models import pretrained
 from reference_models.decoding import Search, decode
@@ -94,3 +97,29 @@ def test_another_architecture_is_refused(tiny_bert, tiny_gpt2):
 def test_a_model_that_cannot_be_had_is_named(tmp_path):
     with pytest.raises(ModelError, match=r"cannot load the model .*absent"):
         pretrained.load(AutoModel, str(tmp_path / "absent"))
+
+
+@pytest.mark.parametrize("model", ["tiny_bert", "tiny_gpt2"])
+def test_a_folder_without_a_tokeniser_is_refused(model, request, tmp_path):
+    AutoModel.from_pretrained(request.getfixturevalue(model)).save_pretrained(tmp_path)
+    with pytest.raises(ModelError, match="has no tokeniser"):
+        pretrained.plain_tokenizer(str(tmp_path))
+
+
+def test_missing_or_damaged_weights_are_refused(tiny_gpt2, tmp_path):
+    folder = shutil.copytree(tiny_gpt2, tmp_path / "model")
+    weights = load_file(f"{tiny_gpt2}/model.safetensors")
+    save_file({f"wrapped.{k}": v for k, v in weights.items()}, folder / "model.safetensors")
+    with pytest.raises(ModelError, match="has no weights for"):
+        pretrained.base_model(str(folder))
+    (folder / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(ModelError, match="cannot load the model"):
+        pretrained.base_model(str(folder))
+
+
+def test_padding_saved_in_a_tokeniser_is_switched_off(tiny_gpt2, tmp_path):
+    folder = shutil.copytree(tiny_gpt2, tmp_path / "model")
+    padded = AutoTokenizer.from_pretrained(folder, pad_token="<|endoftext|>")
+    padded(" the park", padding="max_length", max_length=40)
+    padded.save_pretrained(folder)
+    assert len(pretrained.plain_tokenizer(str(folder))[0].encode(" the park")) == 2

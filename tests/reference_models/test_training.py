@@ -61,6 +61,12 @@ def test_early_stopping_keeps_the_best_weights():
     assert objective.network[0].item() == pytest.approx(0.4, abs=1e-4)
 
 
+def test_starting_weights_are_kept_if_training_only_harms():
+    objective = Mean()
+    train(objective, [5.0], [-1.0], Plan(3, 1, validate_first=True), Setting(CPU))
+    assert objective.network[0].item() == 0
+
+
 def test_a_loss_that_is_not_finite_stops_training():
     with pytest.raises(ModelError, match="loss is nan at step 1"):
         train(Mean(), [float("nan")], [], Plan(5, 1), Setting(CPU))

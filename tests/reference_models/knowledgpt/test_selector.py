@@ -50,3 +50,15 @@ def test_a_pair_loses_its_oldest_history_first(make_model):
     history = ["never read", "what is in the museum?", "the park"]
     assert pair(history, "red bus") == ("[CLS] the museum ? the park . [SEP] red bus [SEP]", 8)
     assert pair(history, "bus " * 20) == ("[CLS] park . [SEP]" + " bus" * 6 + " [SEP]", 4)
+
+
+def test_recomputing_activations_gives_the_same_gradients(make_model, examples, monkeypatch):
+    model = make_model("knowledgpt")
+    model.initialise([])
+    selector, gradients = model.selector.train(), []
+    for kept in (1000, 0):
+        monkeypatch.setattr("reference_models.knowledgpt.selector.MOST_PAIRS_KEPT", kept)
+        torch.manual_seed(0)
+        total = torch.cat(selector.encode(examples[:20]))[:, 0].sum()
+        gradients += torch.autograd.grad(total, selector.bert.words.weight)
+    torch.testing.assert_close(*gradients)
