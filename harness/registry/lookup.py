@@ -21,6 +21,14 @@ from harness.errors import HarnessError
 from harness.protocol import Context, System
 from harness.specs import SystemSpec
 
+_PARAMETERS = {
+    "generate": ["prompts"],
+    "log_likelihood": ["examples"],
+    "fit": ["train", "valid", "context"],
+    "save": ["folder"],
+    "load": ["folder"],
+}
+
 
 @dataclass(frozen=True)
 class FoundSystem:
@@ -169,7 +177,7 @@ def _execute(path: Path, source: bytes) -> ModuleType:
 def _naming_failures(place: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a script may parse arguments as it is imported
         frames = traceback.extract_tb(error.__traceback__)
         ours = [frame for frame in frames if frame.name == "<module>"]
         where = f" ({ours[0].filename}, line {ours[0].lineno})" if ours else ""
@@ -188,3 +196,10 @@ def _require_methods(name: str, system: object) -> None:
         )
     if hasattr(system, "log_likelihood") and "tokenizer_name" not in dir(system):
         raise HarnessError(f"{name} has log_likelihood, so it also needs a tokenizer_name")
+    for method in _PARAMETERS if hasattr(system, "fit") else ("generate", "log_likelihood"):
+        if inspect.ismethod(code := getattr(system, method, None)):
+            try:
+                inspect.signature(code, follow_wrapped=False).bind(*_PARAMETERS[method])
+            except (TypeError, ValueError) as error:
+                parameters = ", ".join(["self", *_PARAMETERS[method]])
+                raise HarnessError(f"{name} must define {method}({parameters}): {error}") from error

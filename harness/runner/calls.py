@@ -40,19 +40,36 @@ def seed_libraries(seed: int) -> None:
 def ask_replies(system: System, examples: Sequence[Example], seed: int) -> Answers:
     """Time `generate` from raw prompts to text. Every speed figure comes from this clock."""
     prompts = [example.prompt() for example in examples]
+    sent = list(prompts)
     seed_libraries(zlib.crc32(f"{seed} {prompts[0].id!a}".encode()))
     synchronise(system)
     start = time.perf_counter()
-    replies = _one_each(system.generate(prompts), len(examples), "generate")
+    replies = _one_each(system.generate(sent), len(examples), "generate")
     synchronise(system)
     seconds = time.perf_counter() - start
+    if sent != prompts and sorted(map(id, sent)) == sorted(map(id, prompts)):
+        raise HarnessError(
+            "generate reordered its list of prompts, so its replies cannot be matched with them. "
+            "Sort a copy, and return the replies in the order that the prompts came in."
+        )
     records, failures = [], {}
     for example, reply in zip(examples, replies, strict=True):
         if isinstance(reply, Failure):
             failures[example.id] = reply.reason
         else:
             records.append(reply_record(example.id, reply))
+            _check_chosen_facts(example, records[-1].get("extras", {}).get("chosen_facts"))
     return Answers(records, failures, seconds)
+
+
+def _check_chosen_facts(example: Example, chosen: object) -> None:
+    """A fact that was cut or lower-cased would never count as gold, whichever was meant."""
+    if chosen is None or (isinstance(chosen, list) and {*map(str, chosen)} <= {*example.facts}):
+        return
+    raise HarnessError(
+        f"chosen_facts is {chosen!r:.80} for the prompt {example.id!r}; it must be a list of that "
+        "prompt's facts, exactly as they were given"
+    )
 
 
 def ask_likelihoods(system: GivesLikelihoods, examples: Sequence[Example]) -> Answers:
@@ -85,6 +102,8 @@ def reply_record(example_id: str, reply: object) -> Record:
             f"generate returned {_a(text)} for the prompt {example_id!r}; each reply must be a "
             "str, a harness.Reply with a str as its text, or a harness.Failure"
         )
+    if not isinstance(extras, Mapping | None):
+        raise HarnessError(f"the extras of the reply to {example_id!r} must be a dict")
     # Half of an emoji, as a cut-off endpoint sends it, can be neither printed nor tokenised.
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return {"id": example_id, "response": text, **({"extras": plain(extras)} if extras else {})}

@@ -24,6 +24,8 @@ def resumable(folder: Path) -> Iterator[None]:
             yield
     except HarnessError as error:
         raise HarnessError(f"{error}\n{advice}") from error
+    except SystemExit as error:  # whose status 0 would pass for a finished run
+        raise HarnessError(f"the system called exit({error.code!r})\n{advice}") from error
     except BaseException as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             message = f"cannot write: {error.strerror}. What was saved is safe; make room."

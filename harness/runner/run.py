@@ -202,9 +202,13 @@ class _Run:
         texts = {record["id"]: record["response"] for record in folder.responses.read()}
         job.dataset.write_submission(job.split, texts, folder.submission)
         if self.scorer:
-            result, _ = scoring.score_folder(
-                folder, job.examples, self.scorer, self.settings, result
-            )
+            try:
+                result, _ = scoring.score_folder(
+                    folder, job.examples, self.scorer, self.settings, result
+                )
+            except HarnessError as error:
+                advice = "The replies are saved, and other scoring flags may be given on resuming."
+                raise HarnessError(f"{error}\n{advice}") from error
         elif earlier.get("scores"):  # `harness score` has completed it since; lose nothing
             result |= {key: earlier[key] for key in ("scores", "signature", "scoring")}
             if (earlier["swapped_facts"] or {}).get("drop"):
