@@ -19,7 +19,7 @@ UNDISCLOSED = "__UNDISCLOSED__"
 CONVOS = ("hash", "subreddit", "conversation", "score", "turn", "context", "response")
 FACTS = ("hash", "subreddit", "conversation", "domain", "fact")
 # A cell as a CSV writer quotes it. The real text is tokenised, so its quotes stand apart.
-_QUOTED_CELL = re.compile(r'"(?:[^"]*"")+[^"]*"')
+QUOTED_CELL = re.compile(r'"(?:[^"]*"")+[^"]*"')
 
 
 def iter_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, int, list[str]]]:
@@ -51,7 +51,7 @@ def _checked_cells(line: bytes, columns: Sequence[str]) -> list[str]:
             f"found {len(cells)} tab-separated columns, "
             f"expected {len(columns)} ({', '.join(columns)}){hint}"
         )
-    if line.startswith(b'"') or (b'""' in line and any(map(_QUOTED_CELL.fullmatch, cells))):
+    if line.startswith(b'"') or (b'""' in line and any(map(QUOTED_CELL.fullmatch, cells))):
         raise ValueError("cells are quoted as in CSV, which DSTC7's are not; save without quoting")
     return cells
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.datasets.download import Download, fetch
-from harness.datasets.dstc7_corpus import CONVOS, UNDISCLOSED
+from harness.datasets.dstc7_corpus import CONVOS, QUOTED_CELL, UNDISCLOSED
 from harness.errors import HarnessError
 from harness.files import iter_lines
 from harness.paths import data_dir
@@ -84,6 +84,11 @@ def read_submission(path: Path, keys: Container[str] | None = None) -> dict[str,
         if cells[-1].strip() == UNDISCLOSED:
             raise HarnessError(f"{path}, line {number}: no reply has replaced {UNDISCLOSED}")
     _check_columns(path, lines.values())
+    if quoted := [number for number, cells in lines.values() if QUOTED_CELL.fullmatch(cells[-1])]:
+        log.warning(
+            "%s, line %d: the reply seems quoted as in CSV. Its quotes are scored as text.",
+            *(path, min(quoted)),
+        )
     return {key: cells[-1] for key, (_, cells) in lines.items()}
 
 

@@ -127,3 +127,12 @@ def test_a_single_file_may_have_any_name_and_a_report(cli, write):
     assert numbers_in(cli("dstc a.TSV -o report.tsv")) == numbers_in(cli("dstc a.txt"))
     assert Path("report.tsv").read_text().splitlines()[1].startswith("a.TSV\t2\t")
     assert "overwrite" in cli("dstc a.txt -o a.txt", refused=True)
+
+
+def test_a_reply_that_a_csv_writer_quoted_is_pointed_out(cli, write, caplog):
+    write("a.txt", ['k1\t"the cat"', "k2\tdogs"])
+    cli("dstc a.txt")
+    assert "CSV" not in caplog.text
+    write("a.txt", ["k1\tthe cat", 'k2\t"dogs say ""woof"""'])
+    cli("dstc a.txt")
+    assert "line 2: the reply seems quoted as in CSV" in caplog.text
