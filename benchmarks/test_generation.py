@@ -67,9 +67,9 @@ def our_gpt2(model, precision):
 @pytest.fixture
 def race(benchmark, record_ratio, capsys):
     def run(work, ours, size, peers, prompts):
-        """Ours runs at its default batch size, and each peer at the best of its sizes."""
+        """The better of two runs at our default batch size, and of a peer's at each of its own."""
         ours(prompts[:2], 2)
-        replies = benchmark.pedantic(ours, (prompts, size), rounds=1)
+        replies = benchmark.pedantic(ours, (prompts, size), rounds=2)
         our_seconds = benchmark.stats["min"]
         lines = [f"\n{work}: ours {len(prompts) / our_seconds:.2f} replies/s"]
         agreement = {}
@@ -91,8 +91,8 @@ def race(benchmark, record_ratio, capsys):
 
 def test_gpt2_fp32(race, gpt2, examples, tmp_path):
     peers = {
-        "transformers": (engines.transformers(gpt2, GREEDY), [16, 32]),
-        "ctranslate2": (engines.ctranslate2(gpt2, GREEDY, tmp_path), [16, 32, 64]),
+        "transformers": (engines.transformers(gpt2, GREEDY), [8, 16, 32]),
+        "ctranslate2": (engines.ctranslate2(gpt2, GREEDY, tmp_path), [32, 64]),
     }
     ours = engines.ours(our_gpt2(gpt2, "fp32"), GREEDY)
     agreement = race("gpt2-fp32", ours, 64, peers, gpt2_texts(examples[:64])[0])
@@ -102,8 +102,8 @@ def test_gpt2_fp32(race, gpt2, examples, tmp_path):
 @pytest.mark.skipif(not has_fast_bf16(CPU), reason="this CPU has no bf16 instructions")
 def test_gpt2_bf16(race, gpt2, examples, tmp_path):
     peers = {
-        "transformers": (engines.transformers(gpt2, GREEDY), [16, 32]),
-        "ctranslate2-int8": (engines.ctranslate2(gpt2, GREEDY, tmp_path, "int8"), [16, 32, 64]),
+        "transformers": (engines.transformers(gpt2, GREEDY), [8, 16, 32]),
+        "ctranslate2-int8": (engines.ctranslate2(gpt2, GREEDY, tmp_path, "int8"), [32, 64]),
     }
     ours = engines.ours(our_gpt2(gpt2, "bf16"), GREEDY)
     race("gpt2-bf16", ours, 64, peers, gpt2_texts(examples[:64])[0])

@@ -36,6 +36,9 @@ def as_pegasus(network):
         decoder_start_token_id=START,
         eos_token_id=END,
         forced_eos_token_id=None,
+        # Both are fixed in Pegasus, but CTranslate2 reads them from here.
+        normalize_before=True,
+        normalize_embedding=False,
     )
     weights = {
         "model.shared.weight": network.embedding.weight,

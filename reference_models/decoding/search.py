@@ -99,9 +99,13 @@ def _best_extensions(
     logits: Tensor, scores: Tensor, length: int, search: Search
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The scores, parent beams and tokens of the next beams, each [batch, beams], best first."""
-    log_probabilities = _forbid(logits.log_softmax(-1, dtype=torch.float32), length, search)
     per_beam = min(search.beams, logits.shape[-1])
-    gains, tokens = log_probabilities.topk(per_beam)
+    # A CPU is faster on one example at a time, whose logits stay in its cache.
+    best = [
+        _forbid(part.log_softmax(-1, dtype=torch.float32), length, search).topk(per_beam)
+        for part in logits.split(1 if logits.is_cpu else len(logits))
+    ]
+    gains, tokens = (torch.cat(parts) for parts in zip(*best, strict=True))
     totals = (scores[:, :, None] + gains).flatten(1)
     scores, picks = totals.topk(min(search.beams, totals.shape[1]))
     return scores, picks // per_beam, tokens.flatten(1).gather(1, picks)

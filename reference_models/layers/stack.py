@@ -56,13 +56,21 @@ class Block(nn.Module):
         read = attend(layer, self.attention_in(self.attention_norm(states)))
         if wanted is not None:
             states, read = states[wanted], read[wanted]
-        states = states + self._drop(self.attention_out(read))
+        states = self._add(states, self.attention_out(read))
         if attend_source is not None:
             read = attend_source(layer, self.source_query(self.source_norm(states)))
-            states = states + self._drop(self.source_out(read))
+            states = self._add(states, self.source_out(read))
         hidden = self.feed_in(self.feed_norm(states))
         hidden = _gelu(hidden) if self.shape.activation == "gelu" else self._drop(hidden.relu_())
-        return states + self._drop(self.feed_out(hidden))
+        return self._add(states, self.feed_out(hidden))
+
+    def _add(self, states: Tensor, update: Tensor) -> Tensor:
+        """The residual stream stays in fp32, and is overwritten where no gradient needs it."""
+        return (
+            states + self._drop(update)
+            if torch.is_grad_enabled()
+            else states.add_(self._drop(update))
+        )
 
     def _drop(self, values: Tensor) -> Tensor:
         return functional.dropout(values, self.shape.dropout) if self.training else values
@@ -93,7 +101,10 @@ class Stack(nn.Module):
         attend_source: Attend | None = None,
         wanted: Tensor | None = None,
     ) -> Tensor:
-        """[tokens, width] to the same. The last block finishes only the `wanted` rows, if given."""
+        """[tokens, width] to the same. The last block finishes only the `wanted` rows, if given.
+
+        Without gradients, `states` is overwritten.
+        """
         states = functional.dropout(states, self.dropout)
         for layer, block in enumerate(self.blocks):
             is_last = layer == len(self.blocks) - 1
