@@ -10,7 +10,7 @@ import pytest
 from harness.datasets import download
 
 # Tests run in parallel processes, whose thread pools would fight over the cores.
-os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["OMP_NUM_THREADS"] = "1"
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

@@ -1,6 +1,7 @@
 """A linear layer that can lay its weights out once for generation."""
 
 import math
+from collections.abc import Callable
 from typing import Literal, Self
 
 import torch
@@ -11,17 +12,20 @@ from reference_models.devices import has_fast_bf16
 
 Precision = Literal["fp32", "bf16"]
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+REFINED_LOGITS = 4
 
 
 class Projection(nn.Linear):
     """`nn.Linear`, with a faster copy of its weights between `freeze` and the next training."""
 
-    feeds_softmax = False
-    _frozen: "_FrozenWeights | None" = None
+    _frozen: Callable[[Tensor], Tensor] | None = None
 
     def forward(self, input: Tensor) -> Tensor:
         """[rows, in] to [rows, out], in the frozen precision if there is one."""
         return super().forward(input) if self._frozen is None else self._frozen(input)
+
+    def freeze(self, dtype: torch.dtype) -> None:
+        self._frozen = _Product(self.weight, self.bias, dtype, few_rows=64)
 
     def train(self, mode: bool = True) -> Self:
         if mode:
@@ -30,9 +34,22 @@ class Projection(nn.Linear):
 
 
 class Logits(Projection):
-    """The output layer."""
+    """The output layer. It gives fp32 in any precision, perhaps shifted, as a softmax allows."""
 
-    feeds_softmax = True
+    def freeze(self, dtype: torch.dtype) -> None:
+        if dtype == torch.float32:
+            self._frozen = _Product(self.weight, self.bias, dtype, few_rows=256)
+        else:
+            # GPT-2's logits lie near -100, where bf16 has steps of 0.5, so they are centred.
+            mean = self.weight.detach().mean(0)
+            rough = _Product(self.weight - mean, self.bias, dtype, few_rows=256)
+            self._frozen = lambda rows: self._refine(rough(rows).float(), rows.float(), mean)
+
+    def _refine(self, logits: Tensor, rows: Tensor, mean: Tensor) -> Tensor:
+        """Compute each row's highest logits again in fp32, since rounding can swap the best two."""
+        top = logits.topk(min(REFINED_LOGITS, self.out_features), sorted=False).indices
+        exact = ((self.weight[top] - mean) * rows[:, None]).sum(-1)
+        return logits.scatter_(1, top, exact if self.bias is None else exact + self.bias[top])
 
 
 def freeze(network: nn.Module, precision: Precision) -> None:
@@ -40,22 +57,22 @@ def freeze(network: nn.Module, precision: Precision) -> None:
     network.eval()
     for layer in network.modules():
         if isinstance(layer, Projection):
-            layer._frozen = _FrozenWeights(layer, DTYPES[precision])
+            layer.freeze(DTYPES[precision])
 
 
-class _FrozenWeights:
-    def __init__(self, layer: Projection, dtype: torch.dtype) -> None:
-        weight = layer.weight.detach()
-        if layer.feeds_softmax and dtype != torch.float32:
-            # GPT-2's logits lie near -100, where bf16 has steps of 0.5. A softmax ignores a shift.
-            weight = weight - weight.mean(0)
-        self.weight = weight.to(dtype)
-        self.bias = None if layer.bias is None else layer.bias.detach().to(dtype)
-        self.blocked = None
+class _Product:
+    """Multiplies by fixed weights, which on a CPU are also kept in oneDNN's own layout."""
+
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, few_rows: int
+    ) -> None:
+        self.weight = weight.detach().to(dtype)
+        self.bias = None if bias is None else bias.detach().to(dtype)
         # With AVX2, MKL is a tenth faster than oneDNN once there are rows enough to pay for laying
         # the weights out at each call. A rule and not a timing, so that results are repeatable.
         is_avx2 = torch.backends.cpu.get_cpu_capability() == "AVX2"
-        self.most_blocked_rows = (256 if layer.feeds_softmax else 64) if is_avx2 else math.inf
+        self.most_blocked_rows = few_rows if is_avx2 else math.inf
+        self.blocked = None
         onednn_runs_it = dtype == torch.float32 or has_fast_bf16(weight.device)
         if weight.is_cpu and torch.backends.mkldnn.is_available() and onednn_runs_it:
             self.blocked = torch.ops.mkldnn._reorder_linear_weight(self.weight, 64)

@@ -13,7 +13,7 @@ from reference_models.errors import ModelError
 from reference_models.gpt2.network import Gpt2
 from reference_models.layers.bert import Bert
 from reference_models.layers.packing import Packing
-from reference_models.layers.projection import freeze
+from reference_models.layers.projection import Logits, freeze
 
 PROMPTS = [[5, 6, 7, 8, 9], [5, 6, 7], [5, 6, 40, 41], [300]]
 
@@ -66,8 +66,16 @@ def test_bf16_keeps_the_probabilities_when_logits_lie_far_from_zero(theirs):
     exact = ours(PROMPTS, [1] * 4).log_softmax(-1)
     freeze(ours, "bf16")
     logits = ours(PROMPTS, [1] * 4)
-    assert logits.dtype == torch.bfloat16
-    assert (logits.float().log_softmax(-1) - exact).abs().mean() < 0.03
+    assert 1e-4 < (logits.log_softmax(-1) - exact).abs().mean() < 0.03
+
+
+@torch.no_grad()
+def test_bf16_tells_apart_two_logits_that_it_would_round_alike():
+    output = Logits(1, 3)
+    output.weight.copy_(torch.tensor([[10.0], [10.01], [-20.0]]))
+    output.bias.zero_()
+    freeze(output, "bf16")
+    assert output(torch.ones(1, 1)).argmax().item() == 1
 
 
 def test_training_after_freezing_uses_the_new_weights(theirs):
