@@ -178,4 +178,7 @@ def _why_not_a_seed(entry: Entry, fellows: Sequence[Entry]) -> str | None:
         return f"the row of this name differs in {', '.join(differences)}"
     if any(entry.seed == fellow.seed for fellow in fellows):
         return "the row already has a run with this seed"
+    trained_with = entry.training.get("seed")  # differs from the run's own after --from
+    if trained_with is not None and any(f.training.get("seed") == trained_with for f in fellows):
+        return "the row already has weights that were trained with this seed"
     return None

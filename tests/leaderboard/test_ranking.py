@@ -142,3 +142,10 @@ def test_a_page_says_nothing_of_what_is_not_there():
     text = text_of(entry("a")).lower()
     for absent in ("probe", "human", "seed", "drop", "throughput", "params", "kept out", "†"):
         assert absent not in text
+
+
+def test_the_same_weights_under_another_seed_are_not_a_second_seed():
+    runs = [entry("a", 1, seed=seed, training={"seed": 0}) for seed in (0, 1)]
+    text = text_of(*runs)
+    assert "2 seeds" not in text
+    assert "weights that were trained with this seed" in text
