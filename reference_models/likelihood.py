@@ -1,6 +1,7 @@
 """The loss of target tokens under their logits."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import torch
@@ -18,3 +19,8 @@ def per_target(losses: Tensor, targets: Sequence[list[int]]) -> list[tuple[float
     """Each target's summed loss and its number of tokens."""
     parts = losses.cpu().double().split([len(target) for target in targets])
     return [(part.sum().item(), len(part)) for part in parts]
+
+
+def vocabulary_fingerprint(tokens: Iterable[str]) -> str:
+    """The same for the same tokens in any order. Perplexities compare only where it agrees."""
+    return hashlib.sha256("\n".join(sorted(tokens)).encode()).hexdigest()[:8]

@@ -1,6 +1,5 @@
 """GPT-2 between texts: its prompt format, its loss and its replies."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -18,7 +17,7 @@ from reference_models.decoding import Search, decode
 from reference_models.errors import ModelError
 from reference_models.gpt2.network import Gpt2, Gpt2Shape
 from reference_models.gpt2.options import GeneratorOptions
-from reference_models.likelihood import per_target, token_losses
+from reference_models.likelihood import per_target, token_losses, vocabulary_fingerprint
 
 KNOWLEDGE, PARTNER, RESPONDER = MARKERS = range(3)
 _ENDS_WITH_PUNCTUATION = re.compile(r"""[.!?]['"’”)]*$""")
@@ -81,8 +80,7 @@ class Generator(nn.Module):
     @property
     def tokenizer_name(self) -> str:
         """The same for gpt2 and distilgpt2, which share their vocabulary."""
-        tokens = "\n".join(sorted(self.tokenizer.get_vocab()))
-        fingerprint = hashlib.sha256(tokens.encode()).hexdigest()[:8]
+        fingerprint = vocabulary_fingerprint(self.tokenizer.get_vocab())
         return f"bpe-{fingerprint}-lowercase-first{self.options.text_tokens}"
 
     def prompt(self, item: Grounded) -> Tokens:

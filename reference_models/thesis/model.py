@@ -14,7 +14,7 @@ from reference_models.batching import evenly_spaced, in_sorted_batches
 from reference_models.decoding import Hypothesis, Search, decode
 from reference_models.dialogue import Example, Prompt
 from reference_models.errors import ModelError
-from reference_models.likelihood import per_target, token_losses
+from reference_models.likelihood import per_target, token_losses, vocabulary_fingerprint
 from reference_models.model import Model
 from reference_models.thesis.corpus import Corpus, Pair
 from reference_models.thesis.fact_choice import FactChooser
@@ -122,7 +122,7 @@ class WordModel(Model[WordModelOptions]):
     @property
     def tokenizer_name(self) -> str:
         cut = f"{self.options.keep}{self.options.max_words}"
-        return f"words-{len(self.vocabulary)}-{self.vocabulary.fingerprint()}-{cut}"
+        return f"words-{len(self.vocabulary)}-{vocabulary_fingerprint(self.vocabulary.words)}-{cut}"
 
     def losses(self, batch: Sequence[Pair], smoothing: float = 0.0) -> Tensor:
         """[tokens], for the batch's targets and their end tokens."""

@@ -1,6 +1,5 @@
 """One word list, shared by source and target."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 
 from reference_models.words import PLACEHOLDERS
@@ -24,6 +23,3 @@ class Vocabulary:
 
     def decode(self, ids: Iterable[int]) -> list[str]:
         return [self.words[index] for index in ids]
-
-    def fingerprint(self) -> str:
-        return hashlib.sha256("\n".join(sorted(self.words)).encode()).hexdigest()[:8]

@@ -1,6 +1,5 @@
 """Generation and likelihoods with transformers."""
 
-import hashlib
 import inspect
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,6 +18,7 @@ from harness_plugins.model_errors import translated
 from harness_plugins.prompting import Fitted, Template, read_template
 from reference_models import pretrained
 from reference_models.devices import pick_device
+from reference_models.likelihood import vocabulary_fingerprint
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _SHORTEST_SHARE_ON_CPU = 0.8  # of the longest prompt in its batch
@@ -191,9 +191,8 @@ def _hub_commit(options: Options) -> str | None:
 
 def _tokenizer_name(tokenizer: Any) -> str:
     """The same for all models that share a vocabulary, whose perplexities can be compared."""
-    tokens = sorted(tokenizer.get_vocab())
-    fingerprint = hashlib.sha256("\n".join(tokens).encode()).hexdigest()[:8]
-    return f"{type(tokenizer).__name__}-{len(tokens)}-{fingerprint}-cased"
+    tokens = tokenizer.get_vocab()
+    return f"{type(tokenizer).__name__}-{len(tokens)}-{vocabulary_fingerprint(tokens)}-cased"
 
 
 def _window(config: Any, tokenizer: Any) -> int:
