@@ -37,6 +37,7 @@ class Adapter(Generic[ModelT]):
         stages = self.model.fit(train, valid)
         return {
             "parameters": self.model.parameter_count(),
+            "seconds": sum(stage.seconds for stage in stages.values()),
             "steps": sum(stage.steps for stage in stages.values()),
             "examples": sum(stage.examples for stage in stages.values()),
             "stages": {name: asdict(stage) for name, stage in stages.items()},
