@@ -16,6 +16,7 @@ class GenerationOptions:
     precision: Literal["fp32", "bf16"] = option("fp32", "of the matrix products in generation")
     min_tokens: int = option(1, "shortest reply", low=1)
     max_tokens: int = option(64, "longest reply", low=1)
+    no_repeat: int = option(0, "forbid a reply to repeat this many tokens; 0 allows it", low=0)
 
     def __post_init__(self) -> None:
         for spec in fields(self):
@@ -28,3 +29,6 @@ class GenerationOptions:
             raise ValueError(
                 f"min_tokens ({self.min_tokens}) is above max_tokens ({self.max_tokens})"
             )
+
+
+GENERATION_OPTIONS = tuple(spec.name for spec in fields(GenerationOptions))

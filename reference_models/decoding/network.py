@@ -14,6 +14,7 @@ class Search:
     min_tokens: int = 1
     beams: int = 1
     banned: tuple[int, ...] = ()
+    no_repeat: int = 0  # no run of this many tokens may occur twice in a reply; 0 allows it
 
 
 class Hypothesis(NamedTuple):

@@ -27,8 +27,10 @@ def greedy_search(
     logits, cache = network.prefill(inputs, search)
     replies: list[list[int]] = [[] for _ in inputs]
     running = list(replies)
+    history = logits.new_zeros(len(inputs), 1, 0, dtype=torch.long)  # [batch, 1, length]
     for length in count():
-        tokens = _forbid(logits, length, search).argmax(-1)
+        tokens = _forbid(logits, history, search).argmax(-1)
+        history = torch.cat([history, tokens[:, :, None]], dim=2)
         chosen = tokens[:, 0].tolist()
         for reply, token in zip(running, chosen, strict=True):
             if token != search.end:
@@ -38,7 +40,7 @@ def greedy_search(
             break
         if len(rows) < len(running):
             cache.keep(rows)
-            tokens, running = tokens[rows], [running[row] for row in rows]
+            history, tokens, running = history[rows], tokens[rows], [running[row] for row in rows]
         logits = network.step(tokens, cache)
     return [[Hypothesis(reply, None)] for reply in replies]
 
@@ -53,7 +55,7 @@ def beam_search(
     scores = torch.zeros(len(inputs), 1, device=logits.device)  # [batch, beams]
     history = scores.new_zeros(len(inputs), 1, 0, dtype=torch.long)  # [batch, beams, length]
     for length in count():
-        scores, parents, tokens = _best_extensions(logits, scores, length, search)
+        scores, parents, tokens = _best_extensions(logits, scores, history, search)
         history = torch.take_along_dim(history, parents[:, :, None], dim=1)
         history = torch.cat([history, tokens[:, :, None]], dim=2)
         at_limit = length + 1 == search.max_tokens
@@ -96,14 +98,15 @@ class _Finished:
 
 
 def _best_extensions(
-    logits: Tensor, scores: Tensor, length: int, search: Search
+    logits: Tensor, scores: Tensor, history: Tensor, search: Search
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The scores, parent beams and tokens of the next beams, each [batch, beams], best first."""
     per_beam = min(search.beams, logits.shape[-1])
     # A CPU is faster on one example at a time, whose logits stay in its cache.
+    size = 1 if logits.is_cpu else len(logits)
     best = [
-        _forbid(part.log_softmax(-1, dtype=torch.float32), length, search).topk(per_beam)
-        for part in logits.split(1 if logits.is_cpu else len(logits))
+        _forbid(part.log_softmax(-1, dtype=torch.float32), said, search).topk(per_beam)
+        for part, said in zip(logits.split(size), history.split(size), strict=True)
     ]
     gains, tokens = (torch.cat(parts) for parts in zip(*best, strict=True))
     totals = (scores[:, :, None] + gains).flatten(1)
@@ -111,8 +114,15 @@ def _best_extensions(
     return scores, picks // per_beam, tokens.flatten(1).gather(1, picks)
 
 
-def _forbid(logits: Tensor, length: int, search: Search) -> Tensor:
+def _forbid(logits: Tensor, history: Tensor, search: Search) -> Tensor:
+    """Overwrites [batch, beams, vocabulary], given the tokens so far: [batch, beams, length]."""
+    length = history.shape[2]
     banned = [*search.banned, search.end] if length < search.min_tokens else list(search.banned)
     if banned:
         logits[:, :, banned] = -math.inf
+    if 0 < search.no_repeat <= length:
+        runs = history.unfold(2, search.no_repeat, 1)  # [batch, beams, runs, no_repeat]
+        would_repeat = (runs[..., :-1] == runs[:, :, -1:, 1:]).all(-1)
+        penalties = torch.where(would_repeat, -math.inf, 0.0)
+        logits.scatter_add_(2, runs[..., -1], penalties)
     return logits

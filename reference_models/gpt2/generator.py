@@ -39,7 +39,9 @@ class Tokens(NamedTuple):
 
     def sort_key(self) -> Any:
         """Brings together similar lengths, and prompts whose facts can be computed once."""
-        return self.knowledge, self.ids[: self.knowledge], len(self.ids)
+        # Cut prompts are all as long as each other, and the same facts are cut at different places.
+        size = len(self.ids) if self.facts_cut else self.knowledge
+        return size, self.ids[: self.knowledge], len(self.ids)
 
 
 class Generator(nn.Module):
@@ -59,7 +61,8 @@ class Generator(nn.Module):
 
     @classmethod
     def pretrained(cls, options: GeneratorOptions) -> Self:
-        gpt2 = Gpt2.from_transformers(pretrained.base_model(options.generator), len(MARKERS))
+        base = pretrained.base_model(options.generator)
+        gpt2 = Gpt2.from_transformers(base, len(MARKERS), options.dropout)
         tokenizer, named = pretrained.plain_tokenizer(options.generator)
         return cls(gpt2, tokenizer, named.eos_token_id, options)
 
@@ -115,11 +118,14 @@ class Generator(nn.Module):
         )
 
     def generate(self, prompts: Sequence[Tokens]) -> list[str]:
-        search = Search(self.end, self.options.max_tokens, self.options.min_tokens)
+        options = self.options
+        search = Search(
+            self.end, options.max_tokens, options.min_tokens, no_repeat=options.no_repeat
+        )
         found = in_sorted_batches(
             lambda batch: decode(self.gpt2, [prompt.ids for prompt in batch], search),
             prompts,
-            self.options.generation_batch_size,
+            options.generation_batch_size,
             key=Tokens.sort_key,
         )
         return [self.tokenizer.decode(best.tokens).strip() for (best,) in found]

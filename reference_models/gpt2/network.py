@@ -62,7 +62,7 @@ class Gpt2(nn.Module):
         self.stack = Stack(shape)
 
     @classmethod
-    def from_transformers(cls, model: Any, markers: int = 0) -> Self:
+    def from_transformers(cls, model: Any, markers: int = 0, dropout: bool = True) -> Self:
         """Take over the weights of a `transformers.GPT2Model`."""
         config = model.config
         if not (
@@ -78,7 +78,7 @@ class Gpt2(nn.Module):
             width=config.n_embd,
             heads=config.n_head,
             feed_forward=config.n_inner or 4 * config.n_embd,
-            dropout=config.resid_pdrop,
+            dropout=config.resid_pdrop if dropout else 0.0,
             activation="gelu",
             epsilon=config.layer_norm_epsilon,
             vocabulary=config.vocab_size,

@@ -16,6 +16,8 @@ class GeneratorOptions(GenerationOptions):
     generator_steps: int = option(1000, "likelihood steps of the generator", low=0)
     generator_rate: float = option(5e-5, "the generator's peak learning rate", low=0)
     batch_size: int = option(64, "examples per likelihood step, over all processes", low=1)
+    pool_batches: int = option(16, "batches sorted together, so that like facts meet", low=1)
+    dropout: bool = option(True, "train with the pretrained models' dropout")
     validate_every: int = option(250, "steps between validations", low=1)
     valid_examples: int = option(1000, "most validation examples used", low=1)
     patience: int = option(5, "validations without a gain before a stage stops", low=1)

@@ -16,6 +16,7 @@ def plan_for(steps: int, batch_size: int, options: GeneratorOptions) -> Plan:
     return Plan(
         steps=steps,
         batch_size=batch_size,
+        pool_batches=options.pool_batches,
         warmup_steps=steps // 10,
         decay="linear",
         validate_every=options.validate_every,

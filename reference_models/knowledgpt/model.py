@@ -27,6 +27,8 @@ class KnowledGpt(Model[KnowledGptOptions]):
         """`similarity` makes the pseudo-labels and the reward; the paper's is unigram F1."""
         super().__init__(options, setting)
         self.similarity = similarity
+        # Choosing costs more than a likelihood does, so the choices made for replies are kept.
+        self._chosen: dict[int, list[str]] = {}
 
     def initialise(self, examples: Sequence[Example]) -> None:
         torch.manual_seed(self.setting.seed)
@@ -76,14 +78,18 @@ class KnowledGpt(Model[KnowledGptOptions]):
     def generate(self, prompts: Sequence[Prompt]) -> list[tuple[str, list[str]]]:
         """Each reply, and the facts chosen for it."""
         chosen = self.choose(prompts)
+        self._chosen.update(zip(map(_content_hash, prompts), chosen, strict=True))
         grounded = (Grounded(p.history, facts) for p, facts in zip(prompts, chosen, strict=True))
         replies = self.generator.generate([self.generator.prompt(item) for item in grounded])
         return list(zip(replies, chosen, strict=True))
 
     def log_likelihood(self, examples: Sequence[Example]) -> list[tuple[float, int]]:
         """Given the facts that the selector picks, which has not seen the response."""
-        pairs = zip(examples, self.choose(examples), strict=True)
-        return self.generator.log_likelihood([Grounded(e.history, f, e.response) for e, f in pairs])
+        new = [example for example in examples if _content_hash(example) not in self._chosen]
+        self._chosen.update(zip(map(_content_hash, new), self.choose(new), strict=True))
+        return self.generator.log_likelihood(
+            [Grounded(e.history, self._chosen[_content_hash(e)], e.response) for e in examples]
+        )
 
     @property
     def tokenizer_name(self) -> str:
@@ -104,3 +110,8 @@ class KnowledGpt(Model[KnowledGptOptions]):
     def _assemble(self, selector: Selector, generator: Generator) -> None:
         self.selector, self.generator = selector, generator
         self.network = nn.ModuleList([selector, generator]).to(self.setting.device).eval()
+        self._chosen.clear()
+
+
+def _content_hash(prompt: Prompt) -> int:
+    return hash((tuple(prompt.history), tuple(prompt.facts)))

@@ -41,7 +41,7 @@ class Selector(nn.Module):
 
     @classmethod
     def pretrained(cls, options: KnowledGptOptions) -> Self:
-        bert = Bert.from_transformers(pretrained.base_model(options.encoder))
+        bert = Bert.from_transformers(pretrained.base_model(options.encoder), options.dropout)
         tokenizer, named = pretrained.plain_tokenizer(options.encoder)
         return cls(bert, tokenizer, (named.cls_token_id, named.sep_token_id), options)
 

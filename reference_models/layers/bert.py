@@ -72,7 +72,7 @@ class Bert(nn.Module):
         self.blocks = nn.ModuleList(_Block(shape) for _ in range(shape.layers))
 
     @classmethod
-    def from_transformers(cls, model: Any) -> Self:
+    def from_transformers(cls, model: Any, dropout: bool = True) -> Self:
         """Take over the weights of a `transformers.BertModel`."""
         config = model.config
         if not (
@@ -86,7 +86,7 @@ class Bert(nn.Module):
             width=config.hidden_size,
             heads=config.num_attention_heads,
             feed_forward=config.intermediate_size,
-            dropout=config.hidden_dropout_prob,
+            dropout=config.hidden_dropout_prob if dropout else 0.0,
             epsilon=config.layer_norm_eps,
             vocabulary=config.vocab_size,
             positions=config.max_position_embeddings,

@@ -47,6 +47,7 @@ class Plan:
 
     steps: int
     batch_size: int  # over all processes
+    pool_batches: int = 16  # sorted together: enough to even out lengths, few enough to stay random
     warmup_steps: int = 0
     decay: Literal["none", "noam", "linear"] = "none"
     validate_every: int = 1000

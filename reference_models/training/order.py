@@ -6,20 +6,22 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from reference_models.training.objective import Plan
+
 Item = TypeVar("Item")
-POOL_BATCHES = 16  # sorted together: enough to even out lengths, and few enough to stay random
 
 
 def batches(
-    items: Sequence[Item], size: int, length: Callable[[Item], Any], seed: int, skip: int = 0
+    items: Sequence[Item], plan: Plan, length: Callable[[Item], Any], seed: int, skip: int = 0
 ) -> Iterator[list[Item]]:
     """Shuffled batches of similar lengths, without end, after the first `skip`.
 
     Each epoch holds every item once. Only one pool of items is read at a time.
     """
+    size = plan.batch_size
     first_epoch, skip = divmod(skip, -(-len(items) // size))
-    first_pool, skip = divmod(skip, POOL_BATCHES)
-    pool_size = size * POOL_BATCHES
+    first_pool, skip = divmod(skip, plan.pool_batches)
+    pool_size = size * plan.pool_batches
     for epoch in count(first_epoch):
         order = np.random.default_rng([seed, epoch]).permutation(len(items))
         for start in range(first_pool * pool_size, len(items), pool_size):

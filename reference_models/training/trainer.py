@@ -63,9 +63,7 @@ class _Trainer(Generic[Item]):
 
     def run(self, items: Sequence[Item], valid: Sequence[Item]) -> None:
         plan, report = self.plan, self.report
-        stream = batches(
-            items, plan.batch_size, self.objective.length, self.setting.seed, skip=report.steps
-        )
+        stream = batches(items, plan, self.objective.length, self.setting.seed, skip=report.steps)
         while True:
             at_end = report.steps >= plan.steps
             is_due = at_end or report.steps % plan.validate_every == 0

@@ -49,6 +49,14 @@ def test_lengths_and_banned_tokens_are_obeyed(beams):
     assert all(h.tokens in ([2] * 3, [2] * 4) for h in found)
 
 
+@pytest.mark.parametrize(
+    ("size", "reply"), [(0, [1, 1, 1, 1]), (3, [1, 1, 1, 2]), (2, [1, 1, 2, 1]), (1, [1, 2])]
+)
+def test_no_run_of_tokens_is_said_twice(size, reply):
+    (found,) = decode(Chain(), [None], Search(0, 4, min_tokens=len(reply), no_repeat=size))
+    assert found[0].tokens == reply
+
+
 def random_ids(draw):
     return [draw.randrange(3, WORDS) for _ in range(draw.randint(1, 9))]
 
@@ -88,6 +96,11 @@ def case(request):
     return network, inputs, uncached
 
 
+def repeats(reply, size):
+    runs = [tuple(reply[start : start + size]) for start in range(len(reply) - size + 1)]
+    return size > 0 and len(set(runs)) < len(runs)
+
+
 def plain_beam_search(next_logits, search):
     beams, finished, top_ended = [([], 0.0)], [], False
     for length in range(search.max_tokens):
@@ -96,6 +109,7 @@ def plain_beam_search(next_logits, search):
             for reply, score in beams
             for token, gain in enumerate(next_logits(reply).log_softmax(-1).tolist())
             if token != END or length >= search.min_tokens
+            if not repeats([*reply, token], search.no_repeat)
         ]
         best = sorted(extended, key=lambda pair: -pair[1])[: search.beams]
         beams = [b for b in best if b[0][-1] != END and length + 1 < search.max_tokens]
@@ -108,9 +122,10 @@ def plain_beam_search(next_logits, search):
 
 
 @pytest.mark.parametrize("beams", [1, 4])
-def test_cached_batches_equal_uncached_single_searches(case, beams):
+@pytest.mark.parametrize("no_repeat", [0, 2])
+def test_cached_batches_equal_uncached_single_searches(case, beams, no_repeat):
     network, inputs, uncached = case
-    search = Search(END, max_tokens=9, beams=beams)
+    search = Search(END, max_tokens=9, beams=beams, no_repeat=no_repeat)
     expected = [plain_beam_search(lambda r, x=x: uncached(x, r), search) for x in inputs]
     assert len({str(replies) for replies in expected}) > 2
     for size in (1, 3, len(inputs)):

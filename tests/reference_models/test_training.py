@@ -38,7 +38,7 @@ def test_schedules():
 
 
 def test_each_epoch_holds_every_item_once_in_batches_of_like_length():
-    stream = batches(range(1003), 10, lambda item: item, seed=0)
+    stream = batches(range(1003), Plan(1, 10), lambda item: item, seed=0)
     first, second = list(islice(stream, 101)), list(islice(stream, 101))
     assert first != second
     for epoch in (first, second):
@@ -47,9 +47,10 @@ def test_each_epoch_holds_every_item_once_in_batches_of_like_length():
 
 
 @pytest.mark.parametrize("skip", [1, 16, 37, 100, 101, 230])
-def test_skipping_batches_continues_the_same_order(skip):
+@pytest.mark.parametrize("pool", [1, 16, 256])
+def test_skipping_batches_continues_the_same_order(skip, pool):
     def stream(skip):
-        return batches(range(1003), 10, lambda item: item % 7, seed=3, skip=skip)
+        return batches(range(1003), Plan(1, 10, pool), lambda item: item % 7, seed=3, skip=skip)
 
     assert list(islice(stream(skip), 120)) == list(islice(stream(0), skip, skip + 120))
 

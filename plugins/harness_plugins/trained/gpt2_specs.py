@@ -5,8 +5,7 @@ from typing import Any
 from harness.specs import SystemSpec
 from reference_models.gpt2.options import GeneratorOptions
 from reference_models.knowledgpt.options import KnowledGptOptions
-
-GENERATION_OPTIONS = ("generation_batch_size", "precision", "min_tokens", "max_tokens")
+from reference_models.options import GENERATION_OPTIONS
 
 _TINY: dict[str, Any] = {
     "generator": "distilbert/distilgpt2",
@@ -18,15 +17,18 @@ _TINY: dict[str, Any] = {
 _SMALL: dict[str, Any] = {
     "generator": "distilbert/distilgpt2",
     "generator_rate": 1e-4,
+    "generator_steps": 700,
     "batch_size": 8,
-    "validate_every": 200,
+    "dropout": False,
+    "no_repeat": 3,
+    "validate_every": 350,
     "valid_examples": 200,
 }
 _SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 TRUNCATED_PRESETS = {
     "tiny": _TINY | {"generator_steps": 60},
-    "small": _SMALL | {"generator_steps": 400},
+    "small": _SMALL | {"pool_batches": 256},
     # All that GPT-2's 1,024 positions leave, and as many examples as KnowledGPT's generator sees.
     "paper": {"prompt_tokens": 960, "generator_steps": 5000},
 }
@@ -47,12 +49,12 @@ KNOWLEDGPT_PRESETS = {
     | {
         "encoder": _SMALL_ENCODER,
         "encoder_rate": 5e-5,
-        "selector_steps": 200,
-        "generator_steps": 500,
-        "joint_steps": 50,
+        "train_candidates": 6,
+        "selector_steps": 150,
+        "joint_steps": 30,
         "joint_batch_size": 16,
         "joint_generator_scale": 0.2,
-        "curriculum_decay": 0.02,
+        "curriculum_decay": 0.04,
     },
     "paper": {},
 }

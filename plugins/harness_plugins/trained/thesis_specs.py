@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from harness.specs import SystemSpec
+from reference_models.options import GENERATION_OPTIONS
 from reference_models.thesis import options
 
 # The three Transformers share every setting, so that only their facts differ.
@@ -76,7 +77,7 @@ def _spec(
         "harness_plugins.trained.thesis:ThesisSystem",
         kind,
         presets,
-        ("generation_batch_size", "precision", "min_tokens", "max_tokens", "beams", "pick"),
+        (*GENERATION_OPTIONS, "beams", "pick"),
     )
 
 
