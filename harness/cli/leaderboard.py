@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.cli.scoring_flags import add_output_flags, add_scoring_flags, given_settings
 from harness.errors import HarnessError
 from harness.files import write_atomically
-from harness.leaderboard import export, html, ratings
+from harness.leaderboard import comparison, export, html, ratings
 from harness.leaderboard.admission import admit
 from harness.leaderboard.folder import DEFAULT_METRIC, Leaderboard, Pages, require_metric, store
 from harness.runner.stored import StoredRun
@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dataset", metavar="D", help="where the runs' data is now, if it has moved")
     add("--sort", default=DEFAULT_METRIC, metavar="METRIC", help="rank by this (%(default)s)")
     add("--check", action="store_true", help="write nothing; fail on stale pages or false scores")
+    add("--compare", nargs="+", metavar="NAME", help="write nothing; test rows against the first")
     add(
         "--html",
         nargs="?",
@@ -47,6 +48,8 @@ def main(args: argparse.Namespace) -> int:
     board = Leaderboard(args.dir)
     if args.check:
         return _check(Pages(board, args.sort))
+    if args.compare:
+        return _compare(Pages(board, args.sort), args)
     runs = [StoredRun(path, args.dataset) for path in args.replies]
     replies = html.side_by_side(runs) if runs else None
     if args.add or args.add_rated:
@@ -68,8 +71,11 @@ def main(args: argparse.Namespace) -> int:
 
 def _refuse_stray_flags(args: argparse.Namespace) -> None:
     adds = args.add or args.add_rated
-    if args.check and (adds or args.html):
-        raise HarnessError("--check writes nothing, so it goes without --add and --html")
+    if args.check and args.compare:
+        raise HarnessError("give --check or --compare, not both")
+    if (args.check or args.compare) and (adds or args.html):
+        flag = "--check" if args.check else "--compare"
+        raise HarnessError(f"{flag} writes nothing, so it goes without --add and --html")
     if (args.name is not None or given_settings(args)) and not args.add:
         raise HarnessError("--name and the scoring flags go with --add RUN")
     if args.name is not None and not args.name.strip():
@@ -92,6 +98,15 @@ def _add(board: Leaderboard, args: argparse.Namespace) -> None:
     board.add([*entries, *rated], args.replace)
     if correlations:
         store(board.correlations, correlations)
+
+
+def _compare(pages: Pages, args: argparse.Namespace) -> int:
+    found = comparison.compare_rows(pages.standings, args.compare)
+    if args.json:
+        print(json.dumps([pair.to_json() for pairs in found.values() for pair in pairs], indent=2))
+    else:
+        print(comparison.tables(found, args.format))
+    return 0
 
 
 def _check(pages: Pages) -> int:

@@ -66,7 +66,11 @@ def compare_all(systems: Sequence[Scored], all_pairs: bool = False) -> list[Comp
     for other in systems[1:]:
         _require_alike(systems[0].result, other.result)
     pairs = combinations(systems, 2) if all_pairs else ((systems[0], s) for s in systems[1:])
-    comparisons = [_compare(system, baseline) for baseline, system in pairs]
+    return with_holm([_compare(system, baseline) for baseline, system in pairs])
+
+
+def with_holm(comparisons: list[Comparison]) -> list[Comparison]:
+    """Fill in each p-value's correction for the other pairs on its metric."""
     for name in {name for comparison in comparisons for name in comparison}:
         p_values = [
             (each, p) for each in comparisons if name in each and (p := each[name].p) is not None

@@ -87,7 +87,9 @@ def prepare(request: Request, needs_weights: bool = True) -> Job:
         preset=request.preset or dataset.spec.default_preset,
         name=request.name or _default_name(found, request),
     )
-    values = {**found.spec.presets.get(str(request.preset), {}), **request.options}
+    # An option that a stored run lacks is newer than it. Its default is how that run behaved.
+    preset = {} if request.from_run else found.spec.presets.get(str(request.preset), {})
+    values = {**preset, **request.options}
     options = system_options.build(found.spec.name, found.spec.options, values)
     if source:
         _require_same_training(source.run, found, options)

@@ -13,6 +13,9 @@ from reference_models.devices import has_fast_bf16
 Precision = Literal["fp32", "bf16"]
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 REFINED_LOGITS = 4
+FEW_ROWS = 64
+# MKL loses a third of its speed on an output as wide as a vocabulary, so that is done in tiles.
+WIDEST_WHOLE, TILE = 4096, 1024
 
 
 class Projection(nn.Linear):
@@ -25,7 +28,7 @@ class Projection(nn.Linear):
         return super().forward(input) if self._frozen is None else self._frozen(input)
 
     def freeze(self, dtype: torch.dtype) -> None:
-        self._frozen = _Product(self.weight, self.bias, dtype, few_rows=64)
+        self._frozen = _Product(self.weight, self.bias, dtype)
 
     def train(self, mode: bool = True) -> Self:
         if mode:
@@ -38,11 +41,11 @@ class Logits(Projection):
 
     def freeze(self, dtype: torch.dtype) -> None:
         if dtype == torch.float32:
-            self._frozen = _Product(self.weight, self.bias, dtype, few_rows=256)
+            self._frozen = _Product(self.weight, self.bias, dtype)
         else:
             # GPT-2's logits lie near -100, where bf16 has steps of 0.5, so they are centred.
             mean = self.weight.detach().mean(0)
-            rough = _Product(self.weight - mean, self.bias, dtype, few_rows=256)
+            rough = _Product(self.weight - mean, self.bias, dtype)
             self._frozen = lambda rows: self._refine(rough(rows).float(), rows.float(), mean)
 
     def _refine(self, logits: Tensor, rows: Tensor, mean: Tensor) -> Tensor:
@@ -63,15 +66,13 @@ def freeze(network: nn.Module, precision: Precision) -> None:
 class _Product:
     """Multiplies by fixed weights, which on a CPU are also kept in oneDNN's own layout."""
 
-    def __init__(
-        self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, few_rows: int
-    ) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
         self.weight = weight.detach().to(dtype)
         self.bias = None if bias is None else bias.detach().to(dtype)
         # With AVX2, MKL is a tenth faster than oneDNN once there are rows enough to pay for laying
         # the weights out at each call. A rule and not a timing, so that results are repeatable.
         is_avx2 = torch.backends.cpu.get_cpu_capability() == "AVX2"
-        self.most_blocked_rows = few_rows if is_avx2 else math.inf
+        self.most_blocked_rows = FEW_ROWS if is_avx2 else math.inf
         self.blocked = None
         onednn_runs_it = dtype == torch.float32 or has_fast_bf16(weight.device)
         if weight.is_cpu and torch.backends.mkldnn.is_available() and onednn_runs_it:
@@ -79,9 +80,19 @@ class _Product:
 
     def __call__(self, rows: Tensor) -> Tensor:
         rows = rows.to(self.weight.dtype)
-        if self.blocked is None or len(rows) > self.most_blocked_rows:
-            return functional.linear(rows, self.weight, self.bias)
-        product: Tensor = torch.ops.mkldnn._linear_pointwise(
-            rows, self.blocked, self.bias, "none", [], ""
-        )
+        if self.blocked is not None and len(rows) <= self.most_blocked_rows:
+            product: Tensor = torch.ops.mkldnn._linear_pointwise(
+                rows, self.blocked, self.bias, "none", [], ""
+            )
+            return product
+        if rows.is_cpu and len(self.weight) > WIDEST_WHOLE:
+            return self._in_tiles(rows)
+        return functional.linear(rows, self.weight, self.bias)
+
+    def _in_tiles(self, rows: Tensor) -> Tensor:
+        product = rows.new_empty(len(rows), len(self.weight))
+        for start in range(0, len(self.weight), TILE):
+            tile = slice(start, start + TILE)
+            bias = None if self.bias is None else self.bias[tile]
+            product[:, tile] = functional.linear(rows, self.weight[tile], bias)
         return product

@@ -227,3 +227,38 @@ def test_a_command_names_only_the_options_that_were_chosen():
     assert set(re.findall(r"--set (\S+)", entry.command)) == {"width=16", "steps=2", "beams=2"}
     assert "--system transformer --dataset talks --split test --preset tiny" in entry.command
     assert (entry.training["steps"], "ppl" in entry.scores) == (2, True)
+
+
+def test_compare_gives_from_the_counts_what_compare_gives_from_the_runs(capsys):
+    names = ["echo", "copy-fact", "constant"]
+    for name in names:
+        run(name, name, metrics="default")
+    leaderboard("--add", *names)
+    capsys.readouterr()
+    assert main(["compare", *names, "--json"]) == 0
+    expected = json.loads(capsys.readouterr().out)
+    assert leaderboard("--compare", *names, "--json") == 0
+    found = json.loads(capsys.readouterr().out)
+    for ours, theirs in zip(found, expected, strict=True):
+        differences = theirs.pop("differences")
+        assert ours.pop("differences") == {k: pytest.approx(v) for k, v in differences.items()}
+        assert ours == theirs
+    assert leaderboard("--compare", *names) == 0
+    assert "copy-fact - echo" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["echo"], "at least two"),
+        (["echo", "ecko"], "Did you mean 'echo'"),
+        (["echo", "constant"], "no table has all of"),
+        (["echo", "echo", "--add", "a"], "--compare writes nothing"),
+    ],
+)
+def test_compare_refuses(flags, message, capsys):
+    run("echo", "a")
+    run("constant", "b", split="valid")
+    leaderboard("--add", "a", "b")
+    assert leaderboard("--compare", *flags) == 2
+    assert message in capsys.readouterr().err

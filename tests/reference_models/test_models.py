@@ -135,6 +135,27 @@ def test_mixed_precision_reaches_every_weight_matrix(name, make_model, examples,
         assert new.ndim < 2 or not torch.equal(old, new)
 
 
+@pytest.mark.parametrize("dropout", [True, False])
+def test_pretrained_models_can_train_without_dropout(dropout, make_model, examples):
+    model = make_model("knowledgpt", dropout=dropout)
+    model.initialise(examples)
+    model.network.train()
+    for compute in (
+        lambda: model.selector.encode(examples[:1])[0],
+        lambda: model.generator.losses(examples[:1]),
+    ):
+        assert torch.equal(compute(), compute()) != dropout
+
+
+def test_likelihoods_are_the_same_with_facts_chosen_earlier(make_model, examples):
+    fresh, used = make_model("knowledgpt"), make_model("knowledgpt")
+    for model in (fresh, used):
+        model.initialise(examples)
+    used.generate(examples[:6])
+    used.generate([replace(e, facts=examples[-1].facts) for e in examples[:8]])
+    assert used.log_likelihood(examples[:8]) == fresh.log_likelihood(examples[:8])
+
+
 def test_the_seed_changes_the_weights(make_model, examples):
     models = [make_model("transformer", Setting(CPU, seed)) for seed in (0, 1)]
     for model in models:

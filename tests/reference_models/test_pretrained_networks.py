@@ -78,6 +78,16 @@ def test_bf16_tells_apart_two_logits_that_it_would_round_alike():
     assert output(torch.ones(1, 1)).argmax().item() == 1
 
 
+@pytest.mark.parametrize("bias", [True, False])
+@torch.no_grad()
+def test_a_wide_frozen_layer_gives_the_same_product(bias, monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
+    output, rows = Logits(8, 5003, bias=bias), torch.randn(70, 8)
+    expected = output(rows)
+    freeze(output, "fp32")
+    torch.testing.assert_close(output(rows), expected)
+
+
 def test_training_after_freezing_uses_the_new_weights(theirs):
     ours = Gpt2.from_transformers(theirs.transformer)
     freeze(ours, "fp32")

@@ -2,17 +2,20 @@ import json
 import math
 import random
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import harness
-from harness import HarnessError
+from harness import HarnessError, registry
 from harness.cli import main
 from harness.runner.folder import RunFolder
+from harness.runner.job import prepare
+from harness.runner.request import Request
 from tests.runner.helpers import read_rows, replies, system, write_rows
+from tests.runner.systems import Options
 
 
 def replying(function):
@@ -211,6 +214,15 @@ def test_from_gives_the_same_replies_without_training(run, events):
     assert replies("a") == replies("b")
     assert replies("c") == {key: f"{text}!" for key, text in replies("a").items()}
     assert (second["training"], second["seed"]) == (first["training"], 5)
+
+
+def test_from_gives_an_option_newer_than_the_run_its_default_and_not_the_presets(monkeypatch):
+    harness.run("random", "demo", limit=2, score=False, out="a")
+    spec = registry.systems()["random"]
+    grown = replace(spec, options=Options, presets={"tiny": {"suffix": "!"}})
+    monkeypatch.setattr(registry, "systems", lambda: {"random": grown})
+    assert prepare(Request(from_run=Path("a"))).options == Options()
+    assert prepare(Request("random")).options == Options(suffix="!")
 
 
 def test_from_refuses_what_the_weights_do_not_fit(run):
