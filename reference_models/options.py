@@ -17,6 +17,9 @@ class GenerationOptions:
     min_tokens: int = option(1, "shortest reply", low=1)
     max_tokens: int = option(64, "longest reply", low=1)
     no_repeat: int = option(0, "forbid a reply to repeat this many tokens; 0 allows it", low=0)
+    repeat_penalty: float = option(
+        0.0, "off a token's log-probability for each time that the reply has it", low=0
+    )
 
     def __post_init__(self) -> None:
         for spec in fields(self):

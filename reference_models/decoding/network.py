@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from torch import Tensor
+
+from reference_models.options import GenerationOptions
 
 
 @dataclass(frozen=True)
@@ -15,11 +17,23 @@ class Search:
     beams: int = 1
     banned: tuple[int, ...] = ()
     no_repeat: int = 0  # no run of this many tokens may occur twice in a reply; 0 allows it
+    repeat_penalty: float = 0.0  # in nats, for each time that a token is in the reply already
+
+    @classmethod
+    def of(cls, options: GenerationOptions, end: int, **rest: Any) -> Self:
+        return cls(
+            end,
+            options.max_tokens,
+            options.min_tokens,
+            no_repeat=options.no_repeat,
+            repeat_penalty=options.repeat_penalty,
+            **rest,
+        )
 
 
 class Hypothesis(NamedTuple):
     tokens: list[int]  # without the end token
-    log_probability: float | None  # greedy search has no use for it
+    log_probability: float | None  # less any penalties; greedy search has no use for it
 
 
 class Cache(Protocol):

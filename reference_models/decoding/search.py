@@ -29,7 +29,7 @@ def greedy_search(
     running = list(replies)
     history = logits.new_zeros(len(inputs), 1, 0, dtype=torch.long)  # [batch, 1, length]
     for length in count():
-        tokens = _forbid(logits, history, search).argmax(-1)
+        tokens = _constrain(logits, history, search).argmax(-1)
         history = torch.cat([history, tokens[:, :, None]], dim=2)
         chosen = tokens[:, 0].tolist()
         for reply, token in zip(running, chosen, strict=True):
@@ -105,7 +105,7 @@ def _best_extensions(
     # A CPU is faster on one example at a time, whose logits stay in its cache.
     size = 1 if logits.is_cpu else len(logits)
     best = [
-        _forbid(part.log_softmax(-1, dtype=torch.float32), said, search).topk(per_beam)
+        _constrain(part.log_softmax(-1, dtype=torch.float32), said, search).topk(per_beam)
         for part, said in zip(logits.split(size), history.split(size), strict=True)
     ]
     gains, tokens = (torch.cat(parts) for parts in zip(*best, strict=True))
@@ -114,12 +114,14 @@ def _best_extensions(
     return scores, picks // per_beam, tokens.flatten(1).gather(1, picks)
 
 
-def _forbid(logits: Tensor, history: Tensor, search: Search) -> Tensor:
+def _constrain(logits: Tensor, history: Tensor, search: Search) -> Tensor:
     """Overwrites [batch, beams, vocabulary], given the tokens so far: [batch, beams, length]."""
     length = history.shape[2]
     banned = [*search.banned, search.end] if length < search.min_tokens else list(search.banned)
     if banned:
         logits[:, :, banned] = -math.inf
+    if search.repeat_penalty:
+        logits.scatter_add_(2, history, logits.new_full(history.shape, -search.repeat_penalty))
     if 0 < search.no_repeat <= length:
         runs = history.unfold(2, search.no_repeat, 1)  # [batch, beams, runs, no_repeat]
         would_repeat = (runs[..., :-1] == runs[:, :, -1:, 1:]).all(-1)

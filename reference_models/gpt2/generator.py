@@ -118,14 +118,11 @@ class Generator(nn.Module):
         )
 
     def generate(self, prompts: Sequence[Tokens]) -> list[str]:
-        options = self.options
-        search = Search(
-            self.end, options.max_tokens, options.min_tokens, no_repeat=options.no_repeat
-        )
+        search = Search.of(self.options, self.end)
         found = in_sorted_batches(
             lambda batch: decode(self.gpt2, [prompt.ids for prompt in batch], search),
             prompts,
-            options.generation_batch_size,
+            self.options.generation_batch_size,
             key=Tokens.sort_key,
         )
         return [self.tokenizer.decode(best.tokens).strip() for (best,) in found]

@@ -100,14 +100,7 @@ class WordModel(Model[WordModelOptions]):
 
     def generate(self, prompts: Sequence[Prompt]) -> list[str]:
         options = self.options
-        search = Search(
-            END,
-            options.max_tokens,
-            options.min_tokens,
-            options.beams,
-            NEVER_SAID,
-            options.no_repeat,
-        )
+        search = Search.of(options, END, beams=options.beams, banned=NEVER_SAID)
         found = in_sorted_batches(
             lambda batch: decode(self.network, self._sources(batch), search),
             [self._pair(prompt) for prompt in prompts],

@@ -57,6 +57,16 @@ def test_no_run_of_tokens_is_said_twice(size, reply):
     assert found[0].tokens == reply
 
 
+def test_a_token_is_penalised_for_each_time_that_it_was_said():
+    # After a 2, token 1 leads by log(0.06 / 0.04) = 0.41. After a 1, the two are level.
+    (found,) = decode(Chain(), [None], Search(0, 5, min_tokens=5, repeat_penalty=0.3))
+    assert found[0].tokens == [1, 2, 1, 2, 1]
+    (found,) = decode(Chain(), [None], Search(0, 2, min_tokens=2, beams=4, repeat_penalty=0.3))
+    scores = {tuple(h.tokens): h.log_probability for h in found}
+    assert scores[1, 1] == pytest.approx(math.log(0.5 * 0.3) - 0.3)
+    assert scores[1, 2] == pytest.approx(math.log(0.5 * 0.3))
+
+
 def random_ids(draw):
     return [draw.randrange(3, WORDS) for _ in range(draw.randint(1, 9))]
 
@@ -105,7 +115,7 @@ def plain_beam_search(next_logits, search):
     beams, finished, top_ended = [([], 0.0)], [], False
     for length in range(search.max_tokens):
         extended = [
-            ([*reply, token], score + gain)
+            ([*reply, token], score + gain - search.repeat_penalty * reply.count(token))
             for reply, score in beams
             for token, gain in enumerate(next_logits(reply).log_softmax(-1).tolist())
             if token != END or length >= search.min_tokens
@@ -122,10 +132,10 @@ def plain_beam_search(next_logits, search):
 
 
 @pytest.mark.parametrize("beams", [1, 4])
-@pytest.mark.parametrize("no_repeat", [0, 2])
-def test_cached_batches_equal_uncached_single_searches(case, beams, no_repeat):
+@pytest.mark.parametrize("rules", [{}, {"no_repeat": 2, "repeat_penalty": 0.5}])
+def test_cached_batches_equal_uncached_single_searches(case, beams, rules):
     network, inputs, uncached = case
-    search = Search(END, max_tokens=9, beams=beams, no_repeat=no_repeat)
+    search = Search(END, max_tokens=9, beams=beams, **rules)
     expected = [plain_beam_search(lambda r, x=x: uncached(x, r), search) for x in inputs]
     assert len({str(replies) for replies in expected}) > 2
     for size in (1, 3, len(inputs)):

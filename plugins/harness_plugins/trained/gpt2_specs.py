@@ -20,7 +20,9 @@ _SMALL: dict[str, Any] = {
     "generator_steps": 700,
     "batch_size": 8,
     "dropout": False,
+    "min_tokens": 13,
     "no_repeat": 3,
+    "repeat_penalty": 2.0,
     "validate_every": 350,
     "valid_examples": 200,
 }
