@@ -32,13 +32,16 @@ TRANSFORMER_PRESETS: dict[str, dict[str, Any]] = {
         "decay": "linear",
         "validate_every": 675,
         "valid_examples": 500,
+        "min_tokens": 15,
+        "no_repeat": 3,
+        "repeat_penalty": 2.0,
     },
     "paper": {},
 }
 
 LSTM_PRESETS: dict[str, dict[str, Any]] = {
     "tiny": TRANSFORMER_PRESETS["tiny"] | {"width": 256, "learning_rate": 3e-3},
-    "small": TRANSFORMER_PRESETS["small"] | {"width": 512, "steps": 2200, "learning_rate": 2e-3},
+    "small": TRANSFORMER_PRESETS["small"] | {"width": 256, "learning_rate": 3e-3},
     "paper": {},
 }
 
