@@ -76,7 +76,9 @@ def _effort(result: Result) -> Iterator[str]:
         )
     if training := result["training"]:
         size = f", {result['parameters']:,} parameters" if result["parameters"] else ""
-        yield f"Training: {training['seconds']:,.0f} s on {training['n']:,} examples{size}"
+        seen = training.get("examples")  # a plugin's `fit` may return anything
+        seen = f" ({seen:,} read)" if isinstance(seen, int) else ""
+        yield f"Training: {training['seconds']:,.0f} s on {training['n']:,} examples{seen}{size}"
     if result["totals"]:
         yield "Totals: " + ", ".join(f"{key} {n:,}" for key, n in result["totals"].items())
 

@@ -41,7 +41,7 @@ TRANSFORMER_PRESETS: dict[str, dict[str, Any]] = {
 
 LSTM_PRESETS: dict[str, dict[str, Any]] = {
     "tiny": TRANSFORMER_PRESETS["tiny"] | {"width": 256, "learning_rate": 3e-3},
-    "small": TRANSFORMER_PRESETS["small"] | {"width": 256, "learning_rate": 3e-3},
+    "small": TRANSFORMER_PRESETS["small"] | {"width": 512, "learning_rate": 2e-3},
     "paper": {},
 }
 
