@@ -155,7 +155,12 @@ def _chosen_options(run: StoredRun) -> dict[str, Any]:
         return options
     usual = {item.name: item.default for item in fields(spec.options)}
     usual |= spec.presets.get(run.result["preset"], {})
-    return {k: v for k, v in options.items() if k not in usual or as_text(usual[k]) != as_text(v)}
+    typed = run.plan.options  # in which `--set rate=2` is the preset's 2.0
+    return {
+        key: value
+        for key, value in options.items()
+        if key not in usual or as_text(usual[key]) != as_text(typed[key])
+    }
 
 
 def _outside_command(command: str) -> str:

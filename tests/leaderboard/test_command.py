@@ -262,3 +262,13 @@ def test_compare_refuses(flags, message, capsys):
     leaderboard("--add", "a", "b")
     assert leaderboard("--compare", *flags) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_command_leaves_out_what_the_preset_gives_however_it_was_typed():
+    options = {"width": 16, "steps": 1, "max_tokens": 2, "min_words": 1}
+    run("transformer", "a", options=options, preset="tiny", score=False, metrics=None)
+    harness.run(from_run="a", options={"repeat_penalty": "0", "beams": "1"}, out="b")
+    leaderboard("--add", "b")
+    (command,) = commands_in(readme())
+    assert "beams=1" in command
+    assert "repeat_penalty" not in command
