@@ -66,7 +66,7 @@ SEQ2SEQ_PRESETS: dict[str, dict[str, Any]] = {
     "tiny": _DSTC7_BASELINE
     | {"layers": 1, "width": 256, "dropout": 0.0, "learning_rate": 3e-3}
     | {"steps": 400, "batch_size": 32, "validate_every": 100},
-    "small": _DSTC7_BASELINE | {"steps": 1200, "validate_every": 300, "valid_examples": 500},
+    "small": _DSTC7_BASELINE | {"steps": 800, "validate_every": 200, "valid_examples": 500},
     "paper": _DSTC7_BASELINE,
 }
 
