@@ -4,12 +4,13 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import combinations
-from typing import Any
+from typing import Any, Self
 
 from harness.errors import HarnessError
 from harness.evaluation.sources import Scored
+from harness.metrics import Score
 from harness.metrics.signature import base_signature, with_bases
-from harness.stats import holm, paired
+from harness.stats import Difference, holm, paired
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,17 @@ class Contrast:
     p: float | None
     p_holm: float | None  # allows for the other pairs of systems compared on this metric
     few_matches: bool
+
+    @classmethod
+    def of(cls, system: Score, baseline: Score, difference: Difference) -> Self:
+        """Before Holm's correction, which needs the other pairs."""
+        return cls(
+            system.value,
+            baseline.value,
+            **asdict(difference),
+            p_holm=None,
+            few_matches=system.few_matches or baseline.few_matches,
+        )
 
 
 @dataclass(frozen=True)
@@ -101,14 +113,7 @@ def _data(result: Mapping[str, Any]) -> str:
 def _compare(system: Scored, baseline: Scored) -> Comparison:
     contrasts = {}
     for name, difference in paired(system.scores.counts, baseline.scores.counts).items():
-        ours, theirs = system.scores[name], baseline.scores[name]
-        contrasts[name] = Contrast(
-            ours.value,
-            theirs.value,
-            **asdict(difference),
-            p_holm=None,
-            few_matches=ours.few_matches or theirs.few_matches,
-        )
+        contrasts[name] = Contrast.of(system.scores[name], baseline.scores[name], difference)
     names = system.result["name"], baseline.result["name"]
     if skipped := sorted({*system.scores, *baseline.scores} - contrasts.keys()):
         log.warning(

@@ -1,7 +1,6 @@
 """Paired differences between rows, from their stored counts alone."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from harness.errors import HarnessError
 from harness.evaluation.comparison import Comparison, Contrast, require_several, with_holm
@@ -49,13 +48,7 @@ def _compare(table: Standings, row: Row, baseline: Row) -> Comparison:
     for metric in table.metrics:
         if row.seeds.comparable(baseline.seeds, metric):
             ours, theirs = row.seeds.scores[metric], baseline.seeds.scores[metric]
-            contrasts[metric] = Contrast(
-                ours.value,
-                theirs.value,
-                **asdict(row.seeds.minus(baseline.seeds, metric)),
-                p_holm=None,
-                few_matches=ours.few_matches or theirs.few_matches,
-            )
+            contrasts[metric] = Contrast.of(ours, theirs, row.seeds.minus(baseline.seeds, metric))
     entry = row.first
     return Comparison(
         entry.name,
