@@ -14,6 +14,7 @@ from harness.errors import HarnessError
 from harness.protocol import Context, Example, Likelihood, Prompt, Reply
 from harness_plugins.hf import Options
 from harness_plugins.hf.formats import Chat, Continuation, TextToText
+from harness_plugins.hf.prefixes import PrefixReader, can_share_prefixes
 from harness_plugins.model_errors import translated
 from harness_plugins.prompting import Fitted, Template, read_template
 from reference_models import pretrained
@@ -37,6 +38,8 @@ class HuggingFace:
         self.parameters = self._model.num_parameters()
         self.revision = _hub_commit(options)
         self._causal = not self._model.config.is_encoder_decoder
+        # Reading prompts one at a time would leave most of a GPU idle.
+        self._shares_prefixes = self.device.type == "cpu" and can_share_prefixes(self._model.config)
         tokenizer = _load(transformers.AutoTokenizer, options)
         self.tokenizer_name = _tokenizer_name(tokenizer)
         self._format = self._choose_format(tokenizer)
@@ -53,15 +56,22 @@ class HuggingFace:
         fitted = [self._fit(prompt, self._options.max_new_tokens) for prompt in prompts]
         inputs = [self._format.prompt_ids(prompt.messages) for prompt in fitted]
         outputs: dict[int, list[int]] = {}
-        for batch in _batches(
-            list(map(len, inputs)), self._options.generation_batch_size, self.device
-        ):
-            outputs.update(zip(batch, self._search([inputs[i] for i in batch]), strict=True))
+        size, reader = self._options.generation_batch_size, self._reader()
+        batches = _by_start(inputs, size) if reader else _by_length(inputs, size, self.device)
+        for batch in batches:
+            found = self._search([inputs[i] for i in batch], reader)
+            outputs.update(zip(batch, found, strict=True))
         return [self._reply(fitted[i], inputs[i], outputs[i]) for i in range(len(prompts))]
 
     def log_likelihood(self, examples: list[Example]) -> list[Likelihood]:
         """One example at a time: a batch of whole vocabularies of logits would not fit."""
-        return [self._likelihood(example) for example in examples]
+        pairs = [self._prompt_and_response(example) for example in examples]
+        order, reader = sorted(range(len(pairs)), key=pairs.__getitem__), self._reader()
+        found = {i: self._likelihood(*pairs[i], reader) for i in order}
+        return [found[i] for i in range(len(pairs))]
+
+    def _reader(self) -> PrefixReader | None:
+        return PrefixReader(self._model) if self._shares_prefixes else None
 
     def _choose_format(self, tokenizer: Any) -> TextToText:
         configured = self._model.generation_config.eos_token_id
@@ -92,7 +102,7 @@ class HuggingFace:
         return self._template.fit(prompt, lambda chat: len(self._format.prompt_ids(chat)), limit)
 
     @torch.inference_mode()
-    def _search(self, inputs: list[list[int]]) -> list[list[int]]:
+    def _search(self, inputs: list[list[int]], reader: PrefixReader | None) -> list[list[int]]:
         """The tokens generated for each input, perhaps with padding after their end."""
         rows = [torch.tensor(ids) for ids in inputs]
         side = "left" if self._causal else "right"
@@ -101,10 +111,12 @@ class HuggingFace:
             for tensors in (rows, [torch.ones_like(row) for row in rows])
         )
         start = tokens.shape[1] if self._causal else 1
-        rules = [_no_repeat(self._options.no_repeat, start)] if self._options.no_repeat else []
-        outputs = self._model.generate(
-            input_ids=tokens, attention_mask=mask, logits_processor=rules
-        )
+        options = self._options
+        rules = [_no_repeat(options.no_repeat, start)] if options.no_repeat else []
+        arguments = {"input_ids": tokens, "attention_mask": mask, "logits_processor": rules}
+        if reader:
+            arguments["cache"] = reader.batch_cache(inputs, options.beams, options.max_new_tokens)
+        outputs = self._model.generate(**arguments)
         return list(outputs[:, start:].tolist())
 
     def _reply(self, prompt: Fitted, prompt_ids: list[int], output: list[int]) -> Reply:
@@ -119,13 +131,19 @@ class HuggingFace:
         }
         return Reply(self._format.reply(generated), extras)
 
-    @torch.inference_mode()
-    def _likelihood(self, example: Example) -> Likelihood:
+    def _prompt_and_response(self, example: Example) -> tuple[list[int], list[int]]:
         response = self._format.response_ids(example.response)[: self._window // 2]
         fitted = self._fit(example, max(len(response), self._options.max_new_tokens))
-        prompt = self._format.prompt_ids(fitted.messages)
+        return self._format.prompt_ids(fitted.messages), response
+
+    @torch.inference_mode()
+    def _likelihood(
+        self, prompt: list[int], response: list[int], reader: PrefixReader | None
+    ) -> Likelihood:
         targets = torch.tensor([response], device=self.device)  # [1, response]
-        if self._causal:
+        if reader:
+            logits = reader.logits(prompt + response[:-1], len(response))
+        elif self._causal:
             tokens = torch.tensor([prompt + response[:-1]], device=self.device)
             can_skip = "logits_to_keep" in inspect.signature(self._model.forward).parameters
             arguments = {"logits_to_keep": len(response)} if can_skip else {}
@@ -138,8 +156,15 @@ class HuggingFace:
         return Likelihood(loss.item(), len(response))
 
 
-def _batches(lengths: list[int], size: int, device: torch.device) -> Iterator[list[int]]:
+def _by_start(inputs: list[list[int]], size: int) -> Iterator[list[int]]:
+    """Batches of positions, in which inputs that start alike are neighbours."""
+    order = sorted(range(len(inputs)), key=inputs.__getitem__)
+    return (order[start : start + size] for start in range(0, len(order), size))
+
+
+def _by_length(inputs: list[list[int]], size: int, device: torch.device) -> Iterator[list[int]]:
     """Positions of like lengths, the longest first so that memory runs out early if at all."""
+    lengths = list(map(len, inputs))
     # A CPU pays for padding in full, and is better off with a smaller batch.
     share = _SHORTEST_SHARE_ON_CPU if device.type == "cpu" else 0
     batch: list[int] = []
