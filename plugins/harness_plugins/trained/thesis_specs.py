@@ -66,7 +66,9 @@ SEQ2SEQ_PRESETS: dict[str, dict[str, Any]] = {
     "tiny": _DSTC7_BASELINE
     | {"layers": 1, "width": 256, "dropout": 0.0, "learning_rate": 3e-3}
     | {"steps": 400, "batch_size": 32, "validate_every": 100},
-    "small": _DSTC7_BASELINE | {"steps": 800, "validate_every": 200, "valid_examples": 500},
+    # DSTC7's network, taught like the others: the first 32 words of a long chat are its greetings.
+    "small": LSTM_PRESETS["small"]
+    | {"layers": 2, "steps": 1350, "batch_size": 48, "warmup_steps": 75, "validate_every": 450},
     "paper": _DSTC7_BASELINE,
 }
 
