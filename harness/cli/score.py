@@ -3,6 +3,7 @@
 import argparse
 import json
 import shlex
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -70,7 +71,16 @@ def main(args: argparse.Namespace) -> None:
     collect_seldom()
     request = replace(request_from(args), name=args.name, out=args.out, command=_command(args))
     results = [scored.result for scored in score_all(request)]
-    print(json.dumps(results, indent=2) if args.json else scores_table(results, args.format))
+    if args.json:
+        print(json.dumps(results, indent=2))
+        return
+    print(scores_table(results, args.format))
+    for result in results:
+        if result.get("swapped_facts"):
+            from harness.runner.report import drops
+
+            # A table for a paper or a spreadsheet stands alone on stdout.
+            print(f"\n{drops(result)}", file=sys.stdout if args.format == "plain" else sys.stderr)
 
 
 def _command(args: argparse.Namespace) -> str:

@@ -1,4 +1,4 @@
-"""What `harness run` prints."""
+"""What is printed about a run."""
 
 import shlex
 from collections.abc import Iterator, Mapping
@@ -37,6 +37,11 @@ def details(result: Result, job: Job) -> str:
     return "\n\n".join(filter(None, texts))
 
 
+def drops(result: Result) -> str:
+    """What swapping the facts did, under the run's name."""
+    return "\n".join(map(tables.one_line, [_heading(result), *_swapped_facts(result)]))
+
+
 def describe_hardware(speed: Result) -> str:
     """The circumstances that a speed holds for, as a phrase."""
     parts = [speed["device"], speed["precision"]]
@@ -60,9 +65,9 @@ def _swapped_facts(result: Result) -> Iterator[str]:
     if not (swapped := result["swapped_facts"]):
         return
     yield f"With unrelated facts, {swapped['changed_responses']:,} of the replies change."
-    drops = swapped["drop"]
-    for name in [name for name in _DROPS_SHOWN if name in drops] or drops:
-        drop = drops[name]
+    found = swapped["drop"]
+    for name in [name for name in _DROPS_SHOWN if name in found] or found:
+        drop = found[name]
         interval = "" if drop["low"] is None else f" [{drop['low']:.4f}, {drop['high']:.4f}]"
         test = "" if drop["p"] is None else f", p = {drop['p']:.4f}"
         yield f"  {name} drops by {drop['value']:.4f}{interval}{test}"

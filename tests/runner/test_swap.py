@@ -5,6 +5,7 @@ import zipfile
 import pytest
 
 from harness import Example, HarnessError
+from harness.cli import main
 from harness.datasets import open_dataset
 from harness.runner.swap import with_unrelated_facts
 from tests.runner.helpers import replies
@@ -38,6 +39,16 @@ def test_a_system_that_uses_the_facts_drops(run):
     drop = run(CopiesAFact, swap_facts=True, out="r")["swapped_facts"]["drop"]["f1"]
     assert drop["value"] == pytest.approx(2 * 2 / 11 - 2 * 1 / 11)
     assert drop["p"] < 0.01
+
+
+def test_scoring_a_run_later_prints_its_drop(run, capsys):
+    run(CopiesAFact, swap_facts=True, score=False, out="r")
+    assert main(["score", "r"]) == 0
+    assert f"f1 drops by {2 / 11:.4f}" in capsys.readouterr().out
+    assert main(["score", "r", "--format", "tsv"]) == 0
+    table, notes = capsys.readouterr()
+    assert "drops" in notes
+    assert "drops" not in table
 
 
 def test_the_swap_is_the_same_for_every_seed_and_limit_and_can_be_added_later(run):
