@@ -45,7 +45,7 @@ def test_scoring_a_run_later_prints_its_drop(run, capsys):
     run(CopiesAFact, swap_facts=True, score=False, out="r")
     assert main(["score", "r"]) == 0
     assert f"f1 drops by {2 / 11:.4f}" in capsys.readouterr().out
-    assert main(["score", "r", "--format", "tsv"]) == 0
+    assert main(["score", "r", "--format", "csv"]) == 0
     table, notes = capsys.readouterr()
     assert "drops" in notes
     assert "drops" not in table
