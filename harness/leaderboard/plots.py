@@ -31,6 +31,7 @@ _SETTINGS = {
     "axes.spines.right": False,
 }
 _LABEL_WIDTH = 36
+_SAME_SPOT = 0.01  # of a panel's width and height
 
 
 @dataclass(frozen=True)
@@ -109,18 +110,20 @@ def _draw_throughput(figure: "Figure", panels: list[Panel], quality: str) -> Non
     figure.set_size_inches(9, 0.4 + sum(heights))
     grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)
     for axes, panel in zip(grid[:, 0], panels, strict=True):
-        for number, point in enumerate(filter(None, panel.points), 1):
+        points = [point for point in panel.points if point]
+        for number, point in enumerate(points, 1):
             _draw_numbered(axes, number, point)
         if panel.best_probe is not None:
             axes.axhline(panel.best_probe, color=_STYLES["probe"][0], linestyle="--", linewidth=0.8)
         axes.set(title=panel.title, xscale="log", xlabel="replies per second", ylabel=quality)
-        powers = [math.log10(point.speed) for point in panel.points if point]
+        powers = [math.log10(point.speed) for point in points]
         axes.set_xlim(10.0 ** math.floor(min(powers) - 0.1), 10.0 ** math.ceil(max(powers) + 0.1))
         axes.xaxis.set_major_formatter(lambda value, _: compact(value))
         axes.tick_params(which="minor", labelbottom=False)
         axes.margins(y=0.12)
         axes.grid(alpha=0.25)
         axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+        _write_numbers(axes, points)
 
 
 def _draw_numbered(axes: "Axes", number: int, point: Point) -> None:
@@ -129,7 +132,23 @@ def _draw_numbered(axes: "Axes", number: int, point: Point) -> None:
     axes.plot(point.speed, point.value, marker, color=colour, markersize=4, label=label)
     if point.low is not None and point.high is not None:
         axes.plot([point.speed] * 2, [point.low, point.high], color=colour)
-    axes.annotate(str(number), (point.speed, point.value), (5, 2), textcoords="offset points")
+
+
+def _write_numbers(axes: "Axes", points: list[Point]) -> None:
+    """Points that cover each other share one label, such as "3, 4"."""
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+
+    def covers(one: Point, other: Point) -> bool:
+        across = math.log(one.speed / other.speed) / math.log(right / left)
+        return math.hypot(across, (one.value - other.value) / (top - bottom)) < _SAME_SPOT
+
+    numbers: dict[Point, list[str]] = {}
+    for number, point in enumerate(points, 1):
+        spot = next((other for other in numbers if covers(point, other)), point)
+        numbers.setdefault(spot, []).append(str(number))
+    for spot, shared in numbers.items():
+        place = (spot.speed, spot.value)
+        axes.annotate(", ".join(shared), place, (5, 2), textcoords="offset points")
 
 
 def _short(label: str) -> str:
