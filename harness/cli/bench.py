@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 
 from harness.cli import scoring_flags, system_flags
 from harness.trials import bench
@@ -40,6 +39,5 @@ def main(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(result, indent=2))
         return
-    notes = sys.stdout if args.format == "plain" else sys.stderr
-    print(bench.circumstances(result), end="\n\n", file=notes)
+    print(bench.circumstances(result), end="\n\n", file=scoring_flags.notes_stream(args))
     print(bench.table(result, args.format))

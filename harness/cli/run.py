@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import sys
 
 from harness.cli import scoring_flags, system_flags
 from harness.runner import report
@@ -48,5 +47,4 @@ def main(args: argparse.Namespace) -> None:
     table, rest = report.scores(result, args.format), report.details(result, job)
     if table:
         print(table, end="\n\n" if args.format == "plain" else "\n")
-    # A table for a paper or a spreadsheet stands alone on stdout.
-    print(rest, file=sys.stdout if args.format == "plain" else sys.stderr)
+    print(rest, file=scoring_flags.notes_stream(args))

@@ -3,12 +3,16 @@
 import argparse
 import json
 import shlex
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 from harness.cli.collector import collect_seldom
-from harness.cli.scoring_flags import add_output_flags, add_scoring_flags, given_settings
+from harness.cli.scoring_flags import (
+    add_output_flags,
+    add_scoring_flags,
+    given_settings,
+    notes_stream,
+)
 from harness.evaluation.report import scores_table
 from harness.evaluation.sources import Request, score_all
 
@@ -79,8 +83,7 @@ def main(args: argparse.Namespace) -> None:
         if result.get("swapped_facts"):
             from harness.runner.report import drops
 
-            # A table for a paper or a spreadsheet stands alone on stdout.
-            print(f"\n{drops(result)}", file=sys.stdout if args.format == "plain" else sys.stderr)
+            print(f"\n{drops(result)}", file=notes_stream(args))
 
 
 def _command(args: argparse.Namespace) -> str:

@@ -1,6 +1,8 @@
 """The flags that every command which scores has in common."""
 
 import argparse
+import sys
+from typing import TextIO
 
 from harness.metrics import Settings
 from harness.tables import FORMATS
@@ -53,3 +55,8 @@ def add_output_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--format", choices=FORMATS, default="plain", help="the table's format")
     group.add_argument("--json", action="store_true", help="print JSON and nothing else")
+
+
+def notes_stream(args: argparse.Namespace) -> TextIO:
+    """Where text beside a table goes. One for a paper or a spreadsheet stands alone on stdout."""
+    return sys.stdout if args.format == "plain" else sys.stderr
