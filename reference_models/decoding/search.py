@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from reference_models.decoding.network import Hypothesis, Network, Search
+from reference_models.highest import argmax, highest
 
 Input = TypeVar("Input")
 
@@ -29,7 +30,7 @@ def greedy_search(
     running = list(replies)
     history = logits.new_zeros(len(inputs), 1, 0, dtype=torch.long)  # [batch, 1, length]
     for length in count():
-        tokens = _constrain(logits, history, search).argmax(-1)
+        tokens = argmax(_constrain(logits, history, search))
         history = torch.cat([history, tokens[:, :, None]], dim=2)
         chosen = tokens[:, 0].tolist()
         for reply, token in zip(running, chosen, strict=True):
@@ -105,7 +106,7 @@ def _best_extensions(
     # A CPU is faster on one example at a time, whose logits stay in its cache.
     size = 1 if logits.is_cpu else len(logits)
     best = [
-        _constrain(part.log_softmax(-1, dtype=torch.float32), said, search).topk(per_beam)
+        highest(_constrain(part.log_softmax(-1, dtype=torch.float32), said, search), per_beam)
         for part, said in zip(logits.split(size), history.split(size), strict=True)
     ]
     gains, tokens = (torch.cat(parts) for parts in zip(*best, strict=True))

@@ -11,7 +11,7 @@ from torch.nn import functional
 from reference_models.decoding import Search
 from reference_models.errors import ModelError
 from reference_models.layers.attention import SelfAttention
-from reference_models.layers.cache import KeyValueCache
+from reference_models.layers.cache import KeyValueCache, new_cache
 from reference_models.layers.packing import Packing
 from reference_models.layers.projection import Logits
 from reference_models.layers.stack import Stack, StackShape
@@ -112,8 +112,7 @@ class Gpt2(nn.Module):
 
     def prefill(self, inputs: Sequence[list[int]], search: Search) -> tuple[Tensor, Gpt2Cache]:
         packing = Packing(inputs, self.positions.device, share_prefixes=True)
-        prefixes = [group.real for group in packing.groups]
-        keys_values = KeyValueCache(prefixes, search.max_tokens * search.beams, self.shape.heads)
+        keys_values = new_cache(packing, self.shape.heads, search.max_tokens * search.beams)
         last = packing.last_slots()
         cache = Gpt2Cache(keys_values, packing.lengths, self._segments(packing)[last])
         return self._read(packing, last, keys_values)[:, None], cache

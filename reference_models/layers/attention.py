@@ -1,14 +1,16 @@
 """Attention over whole sequences. Each maps a layer's projections to what its tokens read."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn import functional
 
-from reference_models.layers.cache import KeyValueCache, split_heads
-from reference_models.layers.packing import Packing
+from reference_models.devices import has_fast_bf16
+from reference_models.layers.cache import KeyValueCache
+from reference_models.layers.packing import Packing, split_heads
 
 
 @dataclass
@@ -23,17 +25,13 @@ class SelfAttention:
 
     def __call__(self, layer: int, projected: Tensor) -> Tensor:
         """[packed, 3 * width] to [packed, width]."""
+        if self.cache is not None:
+            self.cache.store_prompts(layer, projected[:, projected.shape[1] // 3 :])
         reads = []
-        for index, group in enumerate(self.packing.groups):
-            parts = split_heads(group.spread(projected), 3, self.heads)
-            if self.cache is not None:
-                self.cache.groups[index].store(layer, parts[1:])
+        for group in self.packing.groups:
+            query, key, value = split_heads(group.spread(projected), 3, self.heads)
             # Padding is on the right, so a causal mask already hides it.
-            mask = None if self.causal else group.real[:, None, None]
-            query, key, value = parts.unbind()
-            read = scaled_dot_product_attention(
-                query, key, value, mask, self.dropout, is_causal=self.causal
-            )
+            read = _attend(query, key, value, None if self.causal else group.real, self.dropout)
             reads.append(group.gather(read.transpose(1, 2)))
         return torch.cat(reads).flatten(1)
 
@@ -52,6 +50,22 @@ class SourceAttention:
         """[packed targets, width] to the same."""
         (query,) = split_heads(self.targets.spread(queries), 1, self.heads)
         key, value = split_heads(self.sources.spread(self.keys_values[layer]), 2, self.heads)
-        mask = self.sources.real[:, None, None]
-        read = scaled_dot_product_attention(query, key, value, mask, self.dropout)
+        read = _attend(query, key, value, self.sources.real, self.dropout)
         return self.targets.gather(read.transpose(1, 2)).flatten(1)
+
+
+def _attend(
+    query: Tensor, key: Tensor, value: Tensor, real: Tensor | None, dropout: float
+) -> Tensor:
+    """Each is [rows, heads, length, size]. `real` is [rows, keys], or None for a causal mask."""
+    mask = None if real is None else real[:, None, None]
+    if not (query.is_cpu and query.dtype == torch.bfloat16 and has_fast_bf16(query.device)):
+        return functional.scaled_dot_product_attention(
+            query, key, value, mask, dropout, is_causal=real is None
+        )
+    # PyTorch's fused attention leaves AVX-512's bf16 instructions unused, and takes twice as long.
+    scores = (query * query.shape[3] ** -0.5) @ key.contiguous().mT
+    if mask is None:
+        mask = torch.ones(scores.shape[2:], dtype=torch.bool).tril()
+    scores += torch.where(mask, 0.0, -math.inf).to(scores.dtype)
+    return functional.dropout(scores.softmax(-1), dropout) @ value

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reference_models.errors import ModelError
+from reference_models.layers.activations import ERF_GELU
 from reference_models.layers.attention import SelfAttention
 from reference_models.layers.packing import Packing
 from reference_models.layers.projection import Projection
@@ -49,7 +50,7 @@ class _Block(nn.Module):
         self.attention_in = Projection(shape.width, 3 * shape.width)
         self.attention_out = Projection(shape.width, shape.width)
         self.attention_norm = nn.LayerNorm(shape.width, shape.epsilon)
-        self.feed_in = Projection(shape.width, shape.feed_forward)
+        self.feed_in = Projection(shape.width, shape.feed_forward, activation=ERF_GELU)
         self.feed_out = Projection(shape.feed_forward, shape.width)
         self.feed_norm = nn.LayerNorm(shape.width, shape.epsilon)
         self.drop = nn.Dropout(shape.dropout)
@@ -57,8 +58,7 @@ class _Block(nn.Module):
     def forward(self, states: Tensor, attend: SelfAttention, wanted: Tensor | slice) -> Tensor:
         read = attend(0, self.attention_in(states))[wanted]
         states = self.attention_norm(states[wanted] + self.drop(self.attention_out(read)))
-        hidden = functional.gelu(self.feed_in(states))
-        return self.feed_norm.forward(states + self.drop(self.feed_out(hidden)))
+        return self.feed_norm.forward(states + self.drop(self.feed_out(self.feed_in(states))))
 
 
 class Bert(nn.Module):

@@ -76,6 +76,11 @@ class Packing(Group):
         return self.slots.gather(1, self.lengths[:, None] - 1)[:, 0]
 
 
+def split_heads(padded: Tensor, parts: int, heads: int) -> Tensor:
+    """[batch, length, parts * width] to [parts, batch, heads, length, width / heads]."""
+    return torch.unflatten(padded, -1, (parts, heads, -1)).permute(2, 0, 3, 1, 4)
+
+
 def _trie_nodes(sequences: Sequence[Sequence[int]]) -> np.ndarray:
     """A number for every token, the same only for the same token after the same prefix."""
     children: dict[tuple[int, int], int] = {}

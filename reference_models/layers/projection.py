@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reference_models.devices import has_fast_bf16
+from reference_models.highest import highest
+from reference_models.layers.activations import IDENTITY, Activation
 
 Precision = Literal["fp32", "bf16"]
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
@@ -19,16 +21,23 @@ WIDEST_WHOLE, TILE = 4096, 1024
 
 
 class Projection(nn.Linear):
-    """`nn.Linear`, with a faster copy of its weights between `freeze` and the next training."""
+    """`nn.Linear` and an activation, made faster between `freeze` and the next training."""
 
-    _frozen: Callable[[Tensor], Tensor] | None = None
+    def __init__(
+        self, inputs: int, outputs: int, bias: bool = True, activation: Activation = IDENTITY
+    ) -> None:
+        super().__init__(inputs, outputs, bias)
+        self.activation = activation
+        self._frozen: Callable[[Tensor], Tensor] | None = None
 
     def forward(self, input: Tensor) -> Tensor:
         """[rows, in] to [rows, out], in the frozen precision if there is one."""
-        return super().forward(input) if self._frozen is None else self._frozen(input)
+        if self._frozen is None:
+            return self.activation.apply(super().forward(input))
+        return self._frozen(input)
 
     def freeze(self, dtype: torch.dtype) -> None:
-        self._frozen = _Product(self.weight, self.bias, dtype)
+        self._frozen = _Product(self.weight, self.bias, dtype, self.activation)
 
     def train(self, mode: bool = True) -> Self:
         if mode:
@@ -41,7 +50,7 @@ class Logits(Projection):
 
     def freeze(self, dtype: torch.dtype) -> None:
         if dtype == torch.float32:
-            self._frozen = _Product(self.weight, self.bias, dtype)
+            super().freeze(dtype)
         else:
             # GPT-2's logits lie near -100, where bf16 has steps of 0.5, so they are centred.
             mean = self.weight.detach().mean(0)
@@ -50,7 +59,7 @@ class Logits(Projection):
 
     def _refine(self, logits: Tensor, rows: Tensor, mean: Tensor) -> Tensor:
         """Compute each row's highest logits again in fp32, since rounding can swap the best two."""
-        top = logits.topk(min(REFINED_LOGITS, self.out_features), sorted=False).indices
+        top = highest(logits, min(REFINED_LOGITS, self.out_features))[1]
         exact = ((self.weight[top] - mean) * rows[:, None]).sum(-1)
         return logits.scatter_(1, top, exact if self.bias is None else exact + self.bias[top])
 
@@ -66,7 +75,14 @@ def freeze(network: nn.Module, precision: Precision) -> None:
 class _Product:
     """Multiplies by fixed weights, which on a CPU are also kept in oneDNN's own layout."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
+    def __init__(
+        self,
+        weight: Tensor,
+        bias: Tensor | None,
+        dtype: torch.dtype,
+        activation: Activation = IDENTITY,
+    ) -> None:
+        self.activation = activation
         self.weight = weight.detach().to(dtype)
         self.bias = None if bias is None else bias.detach().to(dtype)
         # With AVX2, MKL is a tenth faster than oneDNN once there are rows enough to pay for laying
@@ -81,13 +97,14 @@ class _Product:
     def __call__(self, rows: Tensor) -> Tensor:
         rows = rows.to(self.weight.dtype)
         if self.blocked is not None and len(rows) <= self.most_blocked_rows:
+            operation, algorithm = self.activation.in_onednn
             product: Tensor = torch.ops.mkldnn._linear_pointwise(
-                rows, self.blocked, self.bias, "none", [], ""
+                rows, self.blocked, self.bias, operation, [], algorithm
             )
             return product
         if rows.is_cpu and len(self.weight) > WIDEST_WHOLE:
-            return self._in_tiles(rows)
-        return functional.linear(rows, self.weight, self.bias)
+            return self.activation.apply(self._in_tiles(rows))
+        return self.activation.apply(functional.linear(rows, self.weight, self.bias))
 
     def _in_tiles(self, rows: Tensor) -> Tensor:
         product = rows.new_empty(len(rows), len(self.weight))

@@ -1,6 +1,5 @@
 """A stack of blocks that normalise first."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, cast
@@ -9,9 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from reference_models.layers.activations import RELU, TANH_GELU
 from reference_models.layers.projection import Projection
 
 Attend = Callable[[int, Tensor], Tensor]  # see attention.py and cache.py
+CPU_BLOCK_ROWS = 512  # whose feed-forward states stay in the cache
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class Block(nn.Module):
             self.source_key_value = Projection(width, 2 * width)
             self.source_out = Projection(width, width)
         self.feed_norm = nn.LayerNorm(width, shape.epsilon)
-        self.feed_in = Projection(width, shape.feed_forward)
+        activation = {"relu": RELU, "gelu": TANH_GELU}[shape.activation]
+        self.feed_in = Projection(width, shape.feed_forward, activation=activation)
         self.feed_out = Projection(shape.feed_forward, width)
 
     def forward(
@@ -60,8 +62,16 @@ class Block(nn.Module):
         if attend_source is not None:
             read = attend_source(layer, self.source_query(self.source_norm(states)))
             states = self._add(states, self.source_out(read))
+        if torch.is_grad_enabled() or not states.is_cpu:
+            return self._feed_forward(states)
+        for rows in states.split(CPU_BLOCK_ROWS):
+            self._feed_forward(rows)
+        return states
+
+    def _feed_forward(self, states: Tensor) -> Tensor:
         hidden = self.feed_in(self.feed_norm(states))
-        hidden = _gelu(hidden) if self.shape.activation == "gelu" else self._drop(hidden.relu_())
+        if self.shape.activation == "relu":  # GPT-2 has no dropout here
+            hidden = self._drop(hidden)
         return self._add(states, self.feed_out(hidden))
 
     def _add(self, states: Tensor, update: Tensor) -> Tensor:
@@ -111,16 +121,3 @@ class Stack(nn.Module):
             states = block(states, layer, attend, attend_source, wanted if is_last else None)
         normed: Tensor = self.norm(states)
         return normed
-
-
-def _gelu(hidden: Tensor) -> Tensor:
-    """GPT-2's tanh form, for [tokens, feed-forward width]. May overwrite its input."""
-    if hidden.requires_grad or not hidden.is_cpu or hidden.dtype != torch.float32:
-        return functional.gelu(hidden, approximate="tanh")
-    # PyTorch's tanh is slow on a CPU. (1 + tanh u) / 2 is sigmoid 2u, on rows that fit the cache.
-    slope = hidden.new_tensor(2 * math.sqrt(2 / math.pi))
-    for rows in hidden.split(16):
-        rows *= (
-            torch.addcmul(slope, rows, rows, value=0.044715 * slope.item()).mul_(rows).sigmoid_()
-        )
-    return hidden

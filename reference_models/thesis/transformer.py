@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from reference_models.decoding import Search
 from reference_models.layers.attention import SelfAttention, SourceAttention
-from reference_models.layers.cache import KeyValueCache, split_heads
+from reference_models.layers.cache import KeyValueCache, new_cache
 from reference_models.layers.packing import Packing
 from reference_models.layers.projection import Logits
 from reference_models.layers.stack import Stack, StackShape
@@ -69,13 +69,11 @@ class Transformer(WordNetwork):
 
     def prefill(self, inputs: Sequence[Source], search: Search) -> tuple[Tensor, TransformerCache]:
         packing, keys_values = self._encode(inputs)
-        real = [group.real for group in packing.groups]
-        source = KeyValueCache(real, 0, self.heads)
-        for group, cached in zip(packing.groups, source.groups, strict=True):
-            for layer, projected in enumerate(keys_values):
-                cached.store(layer, split_heads(group.spread(projected), 2, self.heads))
-        no_prefixes = [rows[:, :0] for rows in real]
-        own = KeyValueCache(no_prefixes, search.max_tokens * search.beams, self.heads)
+        source = new_cache(packing, self.heads, room=0)
+        for layer, projected in enumerate(keys_values):
+            source.store_prompts(layer, projected)
+        no_prompts = Packing([[] for _ in inputs], self.device)
+        own = new_cache(no_prompts, self.heads, search.max_tokens * search.beams)
         cache = TransformerCache(own, source)
         return self.step(torch.full((len(inputs), 1), START, device=self.device), cache), cache
 

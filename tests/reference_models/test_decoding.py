@@ -2,6 +2,7 @@
 
 import math
 import random
+from itertools import product
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from transformers import GPT2LMHeadModel
 from reference_models.decoding import Search, decode
 from reference_models.decoding.search import beam_search
 from reference_models.gpt2.network import Gpt2
+from reference_models.layers.cache import PackedCache, PaddedCache
 from reference_models.layers.projection import freeze
 from reference_models.thesis import options
 from reference_models.thesis.network import Source
@@ -118,27 +120,38 @@ def plain_beam_search(next_logits, search):
             ([*reply, token], score + gain - search.repeat_penalty * reply.count(token))
             for reply, score in beams
             for token, gain in enumerate(next_logits(reply).log_softmax(-1).tolist())
-            if token != END or length >= search.min_tokens
+            if token != search.end or length >= search.min_tokens
             if not repeats([*reply, token], search.no_repeat)
         ]
         best = sorted(extended, key=lambda pair: -pair[1])[: search.beams]
-        beams = [b for b in best if b[0][-1] != END and length + 1 < search.max_tokens]
+        beams = [b for b in best if b[0][-1] != search.end and length + 1 < search.max_tokens]
         finished += [b for b in best if b not in beams]
         top_ended |= best[0] not in beams
         if top_ended and len(finished) >= search.beams:
             break
     best = sorted(finished, key=lambda pair: -pair[1])[: search.beams]
-    return [[token for token in reply if token != END] for reply, _ in best]
+    return [[token for token in reply if token != search.end] for reply, _ in best]
+
+
+def ending_unevenly(network, inputs, **settings):
+    """A search whose end token lets examples leave their batch at different steps."""
+
+    def lengths(search):
+        return len({len(found[0].tokens) for found in decode(network, inputs, search)})
+
+    search = max((Search(end, max_tokens=9, **settings) for end in range(WORDS)), key=lengths)
+    assert lengths(search) > 1
+    return search
 
 
 @pytest.mark.parametrize("beams", [1, 4])
 @pytest.mark.parametrize("rules", [{}, {"no_repeat": 2, "repeat_penalty": 0.5}])
-def test_cached_batches_equal_uncached_single_searches(case, beams, rules):
+def test_cached_batches_equal_uncached_single_searches(case, beams, rules, monkeypatch):
     network, inputs, uncached = case
-    search = Search(END, max_tokens=9, beams=beams, **rules)
+    search = ending_unevenly(network, inputs, beams=beams, **rules)
     expected = [plain_beam_search(lambda r, x=x: uncached(x, r), search) for x in inputs]
-    assert len({str(replies) for replies in expected}) > 2
-    for size in (1, 3, len(inputs)):
+    for cache, size in product([PackedCache, PaddedCache], [1, 3, len(inputs)]):
+        monkeypatch.setattr("reference_models.layers.cache.PackedCache", cache)
         batches = [inputs[start : start + size] for start in range(0, len(inputs), size)]
         found = [result for batch in batches for result in decode(network, batch, search)]
         assert [[h.tokens for h in hypotheses] for hypotheses in found] == expected
