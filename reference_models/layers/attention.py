@@ -68,4 +68,8 @@ def _attend(
     if mask is None:
         mask = torch.ones(scores.shape[2:], dtype=torch.bool).tril()
     scores += torch.where(mask, 0.0, -math.inf).to(scores.dtype)
-    return functional.dropout(scores.softmax(-1), dropout) @ value
+    # oneDNN's softmax is twice as fast, but has no gradient.
+    weights = (
+        scores.softmax(-1) if scores.requires_grad else scores.to_mkldnn().softmax(-1).to_dense()
+    )
+    return functional.dropout(weights, dropout) @ value

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+from reference_models.devices import has_fast_bf16
 from reference_models.highest import argmax, highest
 from reference_models.layers import activations
 from reference_models.layers.attention import SelfAttention
@@ -77,6 +78,15 @@ def test_attention_in_bf16_is_close_to_fp32_and_so_is_its_gradient(causal, monke
         read = attend(0, projected.to(dtype)).float()
         results.append((read, *torch.autograd.grad(read.square().sum(), projected)))
     torch.testing.assert_close(*results, atol=0.05, rtol=0.03)
+
+
+@pytest.mark.skipif(not has_fast_bf16(CPU), reason="this CPU has no bf16 instructions")
+@pytest.mark.parametrize("causal", [True, False])
+def test_attention_in_bf16_is_close_to_fp32_without_gradients(causal):
+    attend = SelfAttention(Packing([[1] * 7, [1] * 2, [1] * 4], CPU), heads=2, causal=causal)
+    projected = torch.randn(13, 48)
+    read = attend(0, projected.bfloat16()).float()
+    torch.testing.assert_close(read, attend(0, projected), atol=0.03, rtol=0)
 
 
 def test_a_stack_gives_the_same_states_in_blocks_of_rows():
