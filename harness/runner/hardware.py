@@ -62,5 +62,15 @@ def environment(plugin: str | None) -> dict[str, str | None]:
 @cache
 def _cpu_name() -> str:
     info = Path("/proc/cpuinfo")
-    named = re.search(r"^model name\s*: (.+)", info.read_text(), re.M) if info.exists() else None
-    return named[1].strip() if named else platform.processor() or platform.machine()
+    named = cpu_name_in(info.read_text()) if info.exists() else None
+    return named or platform.processor() or platform.machine()
+
+
+def cpu_name_in(cpuinfo: str) -> str | None:
+    """A virtual machine may give one name, such as "AMD EPYC", to chips of very unlike speed."""
+    fields = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*\S)", cpuinfo, re.M))
+    name: str | None = fields.get("model name")
+    has_model_number = re.search(r"\d{3}", name or "")
+    if name and not has_model_number and {"cpu family", "model"} <= fields.keys():
+        return f"{name} (family {fields['cpu family']}, model {fields['model']})"
+    return name

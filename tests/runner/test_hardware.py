@@ -1,0 +1,20 @@
+import pytest
+
+from harness.runner.hardware import cpu_name_in
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("AMD EPYC", "AMD EPYC (family 26, model 2)"),
+        ("Intel(R) Xeon(R) CPU @ 2.20GHz", "Intel(R) Xeon(R) CPU @ 2.20GHz (family 26, model 2)"),
+        ("Intel(R) Core(TM) i7-9700K CPU", "Intel(R) Core(TM) i7-9700K CPU"),
+    ],
+)
+def test_a_cpu_without_a_model_number_is_told_apart_by_its_family(name, shown):
+    core = f"processor\t: 0\ncpu family\t: 26\nmodel\t\t: 2\nmodel name\t: {name}\n\n"
+    assert cpu_name_in(core * 2) == shown
+
+
+def test_a_cpu_may_have_no_name():
+    assert cpu_name_in("processor\t: 0\nBogoMIPS\t: 50.00\n") is None
