@@ -37,7 +37,7 @@ class Projection(nn.Linear):
         return self._frozen(input)
 
     def freeze(self, dtype: torch.dtype) -> None:
-        self._frozen = _Product(self.weight, self.bias, dtype, self.activation)
+        self._frozen = Product(self.weight, self.bias, dtype, self.activation)
 
     def train(self, mode: bool = True) -> Self:
         if mode:
@@ -54,7 +54,7 @@ class Logits(Projection):
         else:
             # GPT-2's logits lie near -100, where bf16 has steps of 0.5, so they are centred.
             mean = self.weight.detach().mean(0)
-            rough = _Product(self.weight - mean, self.bias, dtype)
+            rough = Product(self.weight - mean, self.bias, dtype)
             self._frozen = lambda rows: self._refine(rough(rows).float(), rows.float(), mean)
 
     def _refine(self, logits: Tensor, rows: Tensor, mean: Tensor) -> Tensor:
@@ -72,7 +72,7 @@ def freeze(network: nn.Module, precision: Precision) -> None:
             layer.freeze(DTYPES[precision])
 
 
-class _Product:
+class Product:
     """Multiplies by fixed weights, which on a CPU are also kept in oneDNN's own layout."""
 
     def __init__(
@@ -92,7 +92,7 @@ class _Product:
         self.blocked = None
         onednn_runs_it = dtype == torch.float32 or has_fast_bf16(weight.device)
         if weight.is_cpu and torch.backends.mkldnn.is_available() and onednn_runs_it:
-            self.blocked = torch.ops.mkldnn._reorder_linear_weight(self.weight, 64)
+            self.blocked = torch.ops.mkldnn._reorder_linear_weight(self.weight.contiguous(), 64)
 
     def __call__(self, rows: Tensor) -> Tensor:
         rows = rows.to(self.weight.dtype)

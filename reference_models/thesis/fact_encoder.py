@@ -26,8 +26,12 @@ class FactEncoder:
 
     @cached_property
     def bert(self) -> Any:
+        from reference_models.layers.adoption import speed_up_products  # imports transformers
+
         with torch.random.fork_rng(devices=[]):  # a cache miss must not change the dropout masks
-            return pretrained.base_model(self.name).to(self.device).eval()
+            bert = pretrained.base_model(self.name).to(self.device).eval()
+        speed_up_products(bert)
+        return bert
 
     def words_seen(self, words: Sequence[str]) -> int:
         """How many words reach the encoder, if only with their first piece."""

@@ -11,6 +11,7 @@ from reference_models import pretrained
 from reference_models.decoding import Search, decode
 from reference_models.errors import ModelError
 from reference_models.gpt2.network import Gpt2
+from reference_models.layers.adoption import speed_up_products
 from reference_models.layers.bert import Bert
 from reference_models.layers.packing import Packing
 from reference_models.layers.projection import Logits, freeze
@@ -141,3 +142,22 @@ def test_padding_saved_in_a_tokeniser_is_switched_off(tiny_gpt2, tmp_path):
     padded(" the park", padding="max_length", max_length=40)
     padded.save_pretrained(folder)
     assert len(pretrained.plain_tokenizer(str(folder))[0].encode(" the park")) == 2
+
+
+@pytest.mark.parametrize("name", ["tiny_bert", "tiny_gpt2"])
+@torch.no_grad()
+def test_a_model_of_transformers_gives_the_same_states_with_our_products(name, request):
+    model = AutoModel.from_pretrained(request.getfixturevalue(name)).eval()
+    ids = torch.tensor([[5, 6, 7], [8, 9, 5]])
+    expected = model(ids).last_hidden_state
+    speed_up_products(model)
+    adopted = [layer for layer in model.modules() if "forward" in vars(layer)]
+    torch.testing.assert_close(model(ids).last_hidden_state, expected)
+    assert adopted[0](torch.empty(2, 0, model.config.hidden_size)).shape[:2] == (2, 0)
+
+
+def test_a_large_model_is_not_held_twice(tiny_bert, monkeypatch):
+    monkeypatch.setattr("reference_models.layers.adoption.MOST_BYTES", 1000)
+    model = AutoModel.from_pretrained(tiny_bert)
+    speed_up_products(model)
+    assert not any("forward" in vars(layer) for layer in model.modules())

@@ -19,6 +19,7 @@ from harness_plugins.model_errors import translated
 from harness_plugins.prompting import Fitted, Template, read_template
 from reference_models import pretrained
 from reference_models.devices import pick_device
+from reference_models.layers.adoption import speed_up_products
 from reference_models.likelihood import vocabulary_fingerprint
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -35,6 +36,7 @@ class HuggingFace:
         self.device = pick_device(context.device)
         self.precision = options.precision
         self._model = _load_model(options).to(self.device).eval()
+        speed_up_products(self._model)
         self.parameters = self._model.num_parameters()
         self.revision = _hub_commit(options)
         self._causal = not self._model.config.is_encoder_decoder
