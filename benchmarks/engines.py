@@ -12,6 +12,9 @@ from reference_models.batching import in_sorted_batches
 from reference_models.decoding import decode
 from reference_models.thesis.network import Source, WordNetwork
 
+# A first run at any size also pays for new memory, which can cost a quarter of the speed.
+ROUNDS = 3
+
 
 def ours(network, search):
     def run(batch):
@@ -110,9 +113,9 @@ def timed(function, *arguments):
 
 
 def best_batch_size(engine, prompts, sizes):
-    """The fastest of the sizes after a warm-up: (seconds, size, replies)."""
+    """The fastest of a few rounds at each size: (seconds, size, replies)."""
     engine(prompts[:2], 2)
-    runs = [(*timed(engine, prompts, size), size) for size in sizes]
+    runs = [(*timed(engine, prompts, size), size) for size in sizes for _ in range(ROUNDS)]
     seconds, replies, size = min(runs, key=lambda run: run[0])
     return seconds, size, replies
 

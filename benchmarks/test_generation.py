@@ -67,9 +67,9 @@ def our_gpt2(model, precision):
 @pytest.fixture
 def race(benchmark, record_ratio, capsys):
     def run(work, ours, size, peers, prompts):
-        """The better of two runs at our default batch size, and of a peer's at each of its own."""
+        """Our best round at our default batch size, and a peer's best at any of its own sizes."""
         ours(prompts[:2], 2)
-        replies = benchmark.pedantic(ours, (prompts, size), rounds=2)
+        replies = benchmark.pedantic(ours, (prompts, size), rounds=engines.ROUNDS)
         our_seconds = benchmark.stats["min"]
         lines = [f"\n{work}: ours {len(prompts) / our_seconds:.2f} replies/s"]
         agreement = {}
