@@ -9,10 +9,10 @@ from torch import nn
 
 from reference_models.dialogue import Example
 from reference_models.layers.projection import freeze
-from reference_models.options import GenerationOptions
+from reference_models.options import ModelOptions
 from reference_models.training import Report, Setting
 
-Options = TypeVar("Options", bound=GenerationOptions)
+Options = TypeVar("Options", bound=ModelOptions)
 
 
 class Model(ABC, Generic[Options]):

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
+Precision = Literal["fp32", "bf16"]
+
 
 def option(default: Any, help: str, low: float | None = None, high: float | None = None) -> Any:
     return field(default=default, metadata={"help": help, "low": low, "high": high})
@@ -10,10 +12,10 @@ def option(default: Any, help: str, low: float | None = None, high: float | None
 
 @dataclass(frozen=True)
 class GenerationOptions:
-    """What every reference model has. Subclasses get their ranges checked."""
+    """What may change after training. Subclasses get their ranges checked."""
 
     generation_batch_size: int = option(64, "prompts decoded together", low=1)
-    precision: Literal["fp32", "bf16"] = option("fp32", "of the matrix products in generation")
+    precision: Precision = option("fp32", "of the matrix products in generation")
     min_tokens: int = option(1, "shortest reply", low=1)
     max_tokens: int = option(64, "longest reply", low=1)
     no_repeat: int = option(0, "forbid a reply to repeat this many tokens; 0 allows it", low=0)
@@ -35,3 +37,10 @@ class GenerationOptions:
 
 
 GENERATION_OPTIONS = tuple(spec.name for spec in fields(GenerationOptions))
+
+
+@dataclass(frozen=True)
+class ModelOptions(GenerationOptions):
+    """What every reference model has."""
+
+    mixed_precision: bool = option(True, "train in bf16 on hardware that has it; otherwise in fp32")

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from reference_models.options import GenerationOptions, option
+from reference_models.options import ModelOptions, option
 
 
 @dataclass(frozen=True)
-class GeneratorOptions(GenerationOptions):
+class GeneratorOptions(ModelOptions):
     min_tokens: int = option(15, "shortest reply", low=1)
     max_tokens: int = option(30, "longest reply", low=1)
     generator: str = option("openai-community/gpt2", "a GPT-2 model on the hub or in a folder")

@@ -21,6 +21,7 @@ def plan_for(steps: int, batch_size: int, options: GeneratorOptions) -> Plan:
         decay="linear",
         validate_every=options.validate_every,
         patience=options.patience,
+        mixed_precision=options.mixed_precision,
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +11,8 @@ from torch.nn import functional
 from reference_models.devices import has_fast_bf16
 from reference_models.highest import highest
 from reference_models.layers.activations import IDENTITY, Activation
+from reference_models.options import Precision
 
-Precision = Literal["fp32", "bf16"]
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 REFINED_LOGITS = 4
 FEW_ROWS = 64

@@ -91,6 +91,7 @@ class WordModel(Model[WordModelOptions]):
             patience=options.patience,
             adam_beta2=0.998,
             max_gradient_norm=5.0,
+            mixed_precision=options.mixed_precision,
         )
         pairs = [self._pair(e, e.response) for e in evenly_spaced(valid, options.valid_examples)]
         objective = NextWord(self)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from reference_models.options import GenerationOptions, option
+from reference_models.options import ModelOptions, option
 
 
 @dataclass(frozen=True)
-class WordModelOptions(GenerationOptions):
+class WordModelOptions(ModelOptions):
     """What every word-level model has."""
 
     generation_batch_size: int = option(32, "prompts decoded together", low=1)

@@ -55,6 +55,7 @@ class Plan:
     validate_first: bool = False  # so that the starting weights are kept if they stay the best
     adam_beta2: float = 0.999
     max_gradient_norm: float = 1.0
+    mixed_precision: bool = True  # where the hardware has bf16
 
     def rate(self, step: int) -> float:
         """The share of the peak learning rate at a step, counted from 1."""
@@ -83,6 +84,7 @@ class Report:
 
     steps: int = 0
     examples: int = 0
+    precision: str | None = None  # of the last step
     seconds: float = 0.0  # in training steps alone
     train_loss: float | None = None  # of the last step
     valid_loss: float | None = None  # of the weights that are kept

@@ -57,6 +57,7 @@ class _Trainer(Generic[Item]):
         )
         folder = setting.checkpoint_dir
         self.checkpoint = Checkpoint(folder and folder / f"{objective.name.replace(' ', '-')}.pt")
+        self.in_bf16 = plan.mixed_precision and has_fast_bf16(setting.device)
         self.report = Report()
         self.best_weights: dict[str, Tensor] | None = None
         self.is_between_steps = True
@@ -106,6 +107,7 @@ class _Trainer(Generic[Item]):
             self.optimizer.step()
             self.report.steps, self.report.train_loss = step, total / units
             self.report.examples += len(batch)
+            self.report.precision = "bf16" if self.in_bf16 else "fp32"
             self.report.seconds += time.perf_counter() - start
             self.is_between_steps = True
 
@@ -162,10 +164,9 @@ class _Trainer(Generic[Item]):
             log.info("%s: resuming after step %d", self.objective.name, self.report.steps)
 
     def mixed_precision(self) -> torch.autocast:
-        device = self.setting.device
         # A cast that was cached while generating without gradients would get none afterwards.
         return torch.autocast(
-            device.type, torch.bfloat16, enabled=has_fast_bf16(device), cache_enabled=False
+            self.setting.device.type, torch.bfloat16, enabled=self.in_bf16, cache_enabled=False
         )
 
     def show_progress(self) -> None:

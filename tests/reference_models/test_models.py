@@ -135,6 +135,22 @@ def test_mixed_precision_reaches_every_weight_matrix(name, make_model, examples,
         assert new.ndim < 2 or not torch.equal(old, new)
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_without_mixed_precision_the_hardware_s_bf16_is_unused(
+    name, make_model, examples, monkeypatch
+):
+    def fit(has_bf16, **options):
+        monkeypatch.setattr("reference_models.training.trainer.has_fast_bf16", lambda _: has_bf16)
+        model = make_model(name, **options)
+        stages = model.fit(examples, [])
+        return [(stage.precision, stage.train_loss) for stage in stages.values()]
+
+    in_fp32 = fit(has_bf16=False)
+    assert fit(has_bf16=True, mixed_precision=False) == in_fp32
+    assert {precision for precision, _ in in_fp32} == {"fp32"}
+    assert {precision for precision, _ in fit(has_bf16=True)} == {"bf16"}
+
+
 @pytest.mark.parametrize("dropout", [True, False])
 def test_pretrained_models_can_train_without_dropout(dropout, make_model, examples):
     model = make_model("knowledgpt", dropout=dropout)

@@ -30,14 +30,13 @@ def in_two_processes(work, folder):
 
 
 @pytest.fixture(autouse=True)
-def _loopback_in_fp32(monkeypatch):
+def _loopback(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    monkeypatch.setattr("reference_models.training.trainer.has_fast_bf16", lambda device: False)
 
 
 def test_the_loss_is_that_of_one_process(make_model, examples, tmp_path):
     def work():
-        model = make_model("scheme2", dropout=0.0, min_words=1)
+        model = make_model("scheme2", dropout=0.0, min_words=1, mixed_precision=False)
         # The last batch of 17 examples has one, which leaves a process without a share.
         (report,) = model.fit(examples[:17], examples).values()
         return report.train_loss, report.valid_loss

@@ -35,8 +35,10 @@ class Adapter(Generic[ModelT]):
     ) -> dict[str, Any]:
         self.model.setting = setting_for(context)
         stages = self.model.fit(train, valid)
+        precisions = {stage.precision for stage in stages.values() if stage.precision}
         return {
             "parameters": self.model.parameter_count(),
+            "precision": " and ".join(sorted(precisions)) or None,
             "seconds": sum(stage.seconds for stage in stages.values()),
             "steps": sum(stage.steps for stage in stages.values()),
             "examples": sum(stage.examples for stage in stages.values()),

@@ -19,6 +19,7 @@ TRANSFORMER_PRESETS: dict[str, dict[str, Any]] = {
         "decay": "linear",
         "validate_every": 150,
         "pick": "likeliest",
+        "mixed_precision": False,  # so that the demo's losses agree between machines and processes
     },
     "small": {
         "layers": 1,
@@ -65,7 +66,7 @@ _DSTC7_BASELINE = {
 SEQ2SEQ_PRESETS: dict[str, dict[str, Any]] = {
     "tiny": _DSTC7_BASELINE
     | {"layers": 1, "width": 256, "dropout": 0.0, "learning_rate": 3e-3}
-    | {"steps": 400, "batch_size": 32, "validate_every": 100},
+    | {"steps": 400, "batch_size": 32, "validate_every": 100, "mixed_precision": False},
     # DSTC7's network, taught like the others: the first 32 words of a long chat are its greetings.
     "small": LSTM_PRESETS["small"]
     | {"layers": 2, "steps": 1350, "batch_size": 48, "warmup_steps": 75, "validate_every": 450},
