@@ -8,6 +8,7 @@ from harness.leaderboard.ranking import Row, Standings, is_significant
 from harness.leaderboard.rounding import compact, settled
 
 TRAILS, FEW_MATCHES, SIGNIFICANT = "▽", "†", "*"
+_TRAINING_HARDWARE = ("device", "device_type", "threads", "processes")
 
 
 def estimate(
@@ -73,6 +74,12 @@ def budget(row: Row) -> Cell:
 
 
 def _mean_of(row: Row, key: str) -> float | None:
-    values = [entry.training.get(key) for entry in row.entries]
+    """Over the seeds that trained on the same hardware as the first."""
+    first = row.first.training
+    values = [
+        entry.training.get(key)
+        for entry in row.entries
+        if all(entry.training.get(part) == first.get(part) for part in _TRAINING_HARDWARE)
+    ]
     numbers = [value for value in values if isinstance(value, int | float)]
     return fmean(numbers) if numbers else None

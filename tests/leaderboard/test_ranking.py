@@ -138,6 +138,15 @@ def test_size_and_budget_are_shown():
     ]
 
 
+def test_training_times_on_other_hardware_are_not_averaged_in():
+    timed = [("Zen", "cpu", 600), ("Zen", "cpu", 1200), ("Zen 5", "cpu", 60), ("H100", "cuda", 6)]
+    runs = [
+        entry("a", seed=seed, training={"device": name, "device_type": kind, "seconds": seconds})
+        for seed, (name, kind, seconds) in enumerate(timed)
+    ]
+    assert Page.of_markdown(text_of(*runs)).column("Training") == ["15 min\n1 thread"]
+
+
 def test_a_page_says_nothing_of_what_is_not_there():
     text = text_of(entry("a")).lower()
     for absent in ("probe", "human", "seed", "drop", "throughput", "params", "kept out", "†"):
