@@ -22,6 +22,4 @@ def highest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 def argmax(scores: Tensor) -> Tensor:
     """[..., size] to [...], the first place of the highest."""
-    if not scores.is_cpu:
-        return scores.argmax(-1)
-    return torch.from_numpy(scores.float().numpy().argmax(-1))
+    return torch.from_numpy(scores.numpy().argmax(-1)) if scores.is_cpu else scores.argmax(-1)

@@ -129,7 +129,10 @@ class Gpt2(nn.Module):
         attend = SelfAttention(
             packing, self.shape.heads, causal=True, dropout=self.stack.dropout, cache=cache
         )
-        return self.output.forward(self.stack(states, attend, wanted=wanted))
+        states = self.stack(states, attend, wanted=wanted)
+        if torch.is_autocast_enabled(states.device.type):
+            return functional.linear(states, self.output.centred()[0])
+        return self.output.forward(states)
 
     def _segments(self, packing: Packing) -> Tensor:
         """[packed], the number of the marker in force."""

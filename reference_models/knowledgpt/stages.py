@@ -109,6 +109,8 @@ class Joint(_PerExample):
         """How like the response is what GPT-2 says, without dropout, given these facts."""
         generator, was_training = self.generator, self.generator.training
         prompts = [Grounded(i.history, facts) for i, facts in zip(items, chosen, strict=True)]
-        replies = generator.eval().generate([generator.prompt(prompt) for prompt in prompts])
+        # The decoder needs logits in fp32.
+        with torch.autocast(generator.gpt2.positions.device.type, enabled=False):
+            replies = generator.eval().generate([generator.prompt(prompt) for prompt in prompts])
         generator.train(was_training)
         return [self.similarity(r, i.response) for r, i in zip(replies, items, strict=True)]

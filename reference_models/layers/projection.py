@@ -52,10 +52,17 @@ class Logits(Projection):
         if dtype == torch.float32:
             super().freeze(dtype)
         else:
-            # GPT-2's logits lie near -100, where bf16 has steps of 0.5, so they are centred.
-            mean = self.weight.detach().mean(0)
-            rough = Product(self.weight - mean, self.bias, dtype)
+            centred, mean = self.centred()
+            rough = Product(centred, self.bias, dtype)
             self._frozen = lambda rows: self._refine(rough(rows).float(), rows.float(), mean)
+
+    def centred(self) -> tuple[Tensor, Tensor]:
+        """The weights less their mean row, and that row.
+
+        GPT-2's logits lie near -100, where bf16 has steps of 0.5. These give logits near 0.
+        """
+        mean = self.weight.detach().mean(0)
+        return self.weight - mean, mean
 
     def _refine(self, logits: Tensor, rows: Tensor, mean: Tensor) -> Tensor:
         """Compute each row's highest logits again in fp32, since rounding can swap the best two."""

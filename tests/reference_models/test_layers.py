@@ -33,9 +33,8 @@ def test_the_highest_scores_are_those_of_topk(size):
         assert torch.equal(found, expected)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_argmax_takes_the_first_of_equals(dtype):
-    assert argmax(torch.tensor([[1, 3, 3], [2, 0, 2]], dtype=dtype)).tolist() == [1, 0]
+def test_argmax_takes_the_first_of_equals():
+    assert argmax(torch.tensor([[1.0, 3, 3], [2, 0, 2]])).tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("onednn", [True, False])

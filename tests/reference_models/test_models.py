@@ -125,7 +125,7 @@ def test_resuming_ends_with_the_same_weights(
 @pytest.mark.parametrize("name", NAMES)
 def test_mixed_precision_reaches_every_weight_matrix(name, make_model, examples, monkeypatch):
     monkeypatch.setattr("reference_models.training.trainer.has_fast_bf16", lambda device: True)
-    only_joint = {"warmup": False, "joint_steps": 2} if name == "knowledgpt" else {}
+    only_joint = {"warmup": False, "joint_steps": 2, "no_repeat": 1} if name == "knowledgpt" else {}
     before, model = make_model(name, **only_joint), make_model(name, **only_joint)
     model.similarity = lambda text, response: len(text) / 100
     before.initialise(examples)

@@ -59,14 +59,17 @@ def test_greedy_search_gives_the_tokens_of_generate(theirs):
         assert found.tokens == expected[0, len(prompt) :].tolist()
 
 
+@pytest.mark.parametrize("frozen", [True, False])
 @torch.no_grad()
-def test_bf16_keeps_the_probabilities_when_logits_lie_far_from_zero(theirs):
+def test_bf16_keeps_the_probabilities_when_logits_lie_far_from_zero(theirs, frozen):
     ours = Gpt2.from_transformers(theirs.transformer)
     ours.stack.norm.bias += 1
     ours.output.weight -= 3  # moves every logit to about -100, as in the real model
     exact = ours(PROMPTS, [1] * 4).log_softmax(-1)
-    freeze(ours, "bf16")
-    logits = ours(PROMPTS, [1] * 4)
+    if frozen:
+        freeze(ours, "bf16")
+    with torch.autocast("cpu", torch.bfloat16, enabled=not frozen):  # as in training
+        logits = ours(PROMPTS, [1] * 4).float()
     assert 1e-4 < (logits.log_softmax(-1) - exact).abs().mean() < 0.03
 
 
