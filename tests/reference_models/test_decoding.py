@@ -146,10 +146,14 @@ def ending_unevenly(network, inputs, **settings):
 
 @pytest.mark.parametrize("beams", [1, 4])
 @pytest.mark.parametrize("rules", [{}, {"no_repeat": 2, "repeat_penalty": 0.5}])
-def test_cached_batches_equal_uncached_single_searches(case, beams, rules, monkeypatch):
+@pytest.mark.parametrize("uneven", [False, True])
+def test_cached_batches_equal_uncached_single_searches(case, beams, rules, uneven, monkeypatch):
     network, inputs, uncached = case
-    search = ending_unevenly(network, inputs, beams=beams, **rules)
+    search = Search(END, max_tokens=9, beams=beams, **rules)
+    if uneven:
+        search = ending_unevenly(network, inputs, beams=beams, **rules)
     expected = [plain_beam_search(lambda r, x=x: uncached(x, r), search) for x in inputs]
+    assert len({str(replies) for replies in expected}) > 2
     for cache, size in product([PackedCache, PaddedCache], [1, 3, len(inputs)]):
         monkeypatch.setattr("reference_models.layers.cache.PackedCache", cache)
         batches = [inputs[start : start + size] for start in range(0, len(inputs), size)]
